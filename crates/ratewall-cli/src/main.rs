@@ -1,0 +1,35 @@
+//! The `ratewall` program: parses the command line and runs one command.
+
+mod failure;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{CommandFactory, Parser};
+
+use failure::Failure;
+
+/// A rate limiter whose limit means what it says: 10/min lets at most 10 through in any 60 seconds.
+#[derive(Parser)]
+#[command(name = "ratewall", version)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Completions { shell } => print_completions(shell),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "ratewall", &mut script);
+    std::io::stdout().write_all(&script).context("cannot write to standard output").map_err(Failure::System)
+}

@@ -1,0 +1,69 @@
+//! Child processes that end with the test that started them.
+
+use std::collections::BTreeSet;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// A running program, killed when dropped.
+#[derive(Debug)]
+pub struct Process(pub Child);
+
+impl Process {
+    /// Starts `command`. A missing program fails the test.
+    pub fn spawn(command: &mut Command) -> Self {
+        let program = command.get_program().to_owned();
+        Self(
+            command
+                .spawn()
+                .unwrap_or_else(|error| panic!("cannot start {program:?} ({error}); run scripts/test")),
+        )
+    }
+
+    /// Starts `command`, and waits until it accepts connections on a loopback `port`.
+    pub fn listening(command: &mut Command, port: u16) -> Self {
+        let mut process = Self::spawn(command);
+        eventually("the server listens", || {
+            let status = process.0.try_wait().expect("it is our child");
+            assert!(status.is_none(), "{:?} ended with {status:?}", command.get_program());
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        process
+    }
+
+    /// Sends it a signal by name, such as `STOP` or `TERM`.
+    pub fn signal(&self, name: &str) {
+        let kill =
+            Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.0.id().to_string()]).status();
+        assert!(kill.is_ok_and(|status| status.success()), "cannot send {name}");
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A loopback port that is free now and that this process has not handed out before.
+///
+/// It lies below the ports that the system gives to outgoing connections, so
+/// none of those can take it before the server does.
+pub fn free_port() -> u16 {
+    static TAKEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(11_000..32_000)).take(1000);
+    let is_free =
+        |port: &u16| TAKEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    candidates.find(is_free).expect("a free port")
+}
+
+/// Polls `holds` until it is true, and fails the test if a minute passes first.
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,51 @@
+//! The crate's one error type.
+
+use std::fmt;
+
+/// What went wrong, in words that name the cause. It never holds a key or a password.
+///
+/// ```
+/// use ratewall::{ErrorKind, Policy};
+///
+/// let error = "10/month".parse::<Policy>().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidPolicy);
+/// assert!(error.to_string().contains("30d"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Box<str>,
+}
+
+/// The kinds of [`Error`] that a program may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A policy or limit is malformed or out of bounds.
+    InvalidPolicy,
+    /// The store has no room for another key.
+    StoreFull,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn policy(message: impl Into<Box<str>>) -> Self {
+        Self::new(ErrorKind::InvalidPolicy, message)
+    }
+
+    /// Which kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,35 @@
+//! A rate limiter whose limit means what it says: `10/min` lets at most 10
+//! through in *any* 60 seconds, in memory that does not grow with the limit.
+//!
+//! ```
+//! use ratewall::Limiter;
+//!
+//! let limiter = Limiter::new("10/min, 100/hour".parse()?);
+//! let decision = limiter.check("alice");
+//! assert!(decision.is_allowed());
+//! assert_eq!(decision.remaining(), 9);
+//! # Ok::<(), ratewall::Error>(())
+//! ```
+//!
+//! A [`Policy`] says how much may pass, a [`Key`] says who is asking, a
+//! [`Limiter`] keeps the counts, and a [`Decision`] is its answer.
+
+mod algorithm;
+mod any;
+mod clock;
+mod decision;
+mod error;
+mod key;
+mod memory;
+mod policy;
+mod receipt;
+mod wait;
+
+pub use any::{AnyLimiter, OnStoreError, Reply};
+pub use clock::ManualClock;
+pub use decision::{Decision, Decisions, Denial, Standing};
+pub use error::{Error, ErrorKind};
+pub use key::{Key, KeyEncoder};
+pub use memory::{Limiter, LimiterBuilder};
+pub use policy::{Algorithm, Limit, Policy};
+pub use receipt::Receipt;

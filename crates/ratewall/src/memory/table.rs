@@ -1,0 +1,243 @@
+//! One shard's keys and their states.
+//!
+//! Slots lie side by side, a cache line each, and a small hash index points into
+//! them. Empty buckets therefore cost 5 bytes and not 64, and a slot keeps its
+//! place for life, which is what lets the expiry tree refer to it.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::SeedableRandomState;
+use hashbrown::HashTable;
+
+use super::expiry::ExpiryTree;
+use crate::algorithm::{Charge, State};
+use crate::clock::Micros;
+use crate::key::StoredKey;
+use crate::{Limit, Standing};
+
+/// Slots that are swept together. Fewer would waste less reading, for a larger tree.
+const BLOCK: usize = 16;
+/// Blocks swept per call. Above 1, sweeping outpaces new keys.
+const BLOCKS_PER_SWEEP: usize = 2;
+/// An emptied table with room for more slots than this gives its memory back.
+const SLOTS_WORTH_FREEING: usize = 1024;
+
+/// A slot's place in its table.
+pub(super) type Place = u32;
+
+#[derive(Clone, Copy)]
+pub(super) struct HashedKey {
+    pub(super) key: StoredKey,
+    pub(super) hash: u64,
+}
+
+#[inline(always)]
+pub(super) fn hash(seed: &SeedableRandomState, key: StoredKey) -> u64 {
+    let mut hasher = seed.build_hasher();
+    hasher.write_u128(u128::from(key.words[1]) << 64 | u128::from(key.words[0]));
+    hasher.write_u32(key.shape);
+    hasher.finish()
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Slot<S> {
+    words: [u64; 2],
+    /// 0 in a vacant slot.
+    shape: u32,
+    /// How many resets the store had seen when this key was added.
+    born: u32,
+    state: S,
+}
+
+impl<S> Slot<S> {
+    #[inline(always)]
+    fn key(&self) -> StoredKey {
+        StoredKey { words: self.words, shape: self.shape }
+    }
+
+    fn is_held(&self) -> bool {
+        self.shape != 0
+    }
+}
+
+#[repr(C)]
+pub(super) struct Table<S> {
+    // These two are all that a check of a known key reads. They share the lock's cache line.
+    index: HashTable<Place>,
+    slots: Vec<Slot<S>>,
+    vacant: Vec<Place>,
+    expiry: ExpiryTree,
+    seed: SeedableRandomState,
+    window: Micros,
+}
+
+/// A table of any algorithm.
+pub(super) trait AnyTable: Send {
+    fn find(&self, key: &HashedKey) -> Option<Place>;
+
+    /// Adds a key that the table does not hold. The caller records a cost for it next.
+    fn insert(&mut self, key: &HashedKey, born: u32) -> Place;
+
+    fn remove(&mut self, place: Place);
+
+    /// The time for this key, which never runs backwards.
+    fn time(&self, place: Option<Place>, clock: Micros) -> Micros;
+
+    fn has_room(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> bool;
+
+    fn standing(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> Standing;
+
+    fn record(&mut self, place: Place, limit: &Limit, charge: Charge);
+
+    fn born(&self, place: Place) -> u32;
+
+    fn expires_at(&self, place: Place) -> Micros;
+
+    fn refund(&mut self, place: Place, limit: &Limit, now: Micros, charged_at: Micros, amount: u64) -> u64;
+
+    /// Tells the expiry tree about a slot that is new, or may now expire sooner.
+    fn schedule(&mut self, place: Place);
+
+    /// Drops a few keys that have expired, and returns how many.
+    fn sweep(&mut self, now: Micros) -> usize;
+
+    /// A sweep finds nothing before this time.
+    fn next_expiry(&self) -> Micros;
+
+    fn state_bytes(&self) -> usize;
+}
+
+impl<S: State> Table<S> {
+    pub(super) fn new(seed: SeedableRandomState, window: Micros) -> Self {
+        const { assert!(size_of::<Slot<S>>() == 64) };
+        Self {
+            index: HashTable::new(),
+            slots: Vec::new(),
+            vacant: Vec::new(),
+            expiry: ExpiryTree::default(),
+            seed,
+            window,
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, place: Place) -> &S {
+        &self.slots[place as usize].state
+    }
+
+    fn sweep_block(&mut self, block: usize, now: Micros) {
+        let mut earliest = Micros::MAX;
+        for place in block * BLOCK..self.slots.len().min((block + 1) * BLOCK) {
+            let slot = &self.slots[place];
+            match slot.state.expires_at(self.window) {
+                _ if !slot.is_held() => {}
+                expiry if expiry <= now => self.remove(place as Place),
+                expiry => earliest = earliest.min(expiry),
+            }
+        }
+        self.expiry.set(block, earliest);
+    }
+}
+
+impl<S: State> AnyTable for Table<S> {
+    #[inline(always)]
+    fn find(&self, key: &HashedKey) -> Option<Place> {
+        self.index.find(key.hash, |&place| self.slots[place as usize].key() == key.key).copied()
+    }
+
+    fn insert(&mut self, &HashedKey { key, hash: hashed }: &HashedKey, born: u32) -> Place {
+        let slot = Slot { words: key.words, shape: key.shape, born, state: S::default() };
+        let place = match self.vacant.pop() {
+            Some(place) => {
+                self.slots[place as usize] = slot;
+                place
+            }
+            None => {
+                self.slots.push(slot);
+                (self.slots.len() - 1) as Place
+            }
+        };
+        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
+        place
+    }
+
+    fn remove(&mut self, place: Place) {
+        let slot = std::mem::take(&mut self.slots[place as usize]);
+        if let Ok(entry) = self.index.find_entry(hash(&self.seed, slot.key()), |&other| other == place) {
+            entry.remove();
+        }
+        self.vacant.push(place);
+    }
+
+    #[inline(always)]
+    fn time(&self, place: Option<Place>, clock: Micros) -> Micros {
+        place.map_or(clock, |place| clock.max(self.state(place).written_at()))
+    }
+
+    #[inline(always)]
+    fn has_room(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> bool {
+        match place {
+            Some(place) => self.state(place).has_room(limit, now, cost),
+            None => S::default().has_room(limit, now, cost),
+        }
+    }
+
+    #[inline(always)]
+    fn standing(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> Standing {
+        match place {
+            Some(place) => self.state(place).standing(limit, now, cost),
+            None => S::default().standing(limit, now, cost),
+        }
+    }
+
+    #[inline(always)]
+    fn record(&mut self, place: Place, limit: &Limit, charge: Charge) {
+        let state = &mut self.slots[place as usize].state;
+        let expiry = state.expires_at(limit.window);
+        state.record(limit, charge);
+        // A bucket fills sooner when a call brings a faster rate.
+        if state.expires_at(limit.window) < expiry {
+            self.schedule(place);
+        }
+    }
+
+    fn born(&self, place: Place) -> u32 {
+        self.slots[place as usize].born
+    }
+
+    fn expires_at(&self, place: Place) -> Micros {
+        self.state(place).expires_at(self.window)
+    }
+
+    fn refund(&mut self, place: Place, limit: &Limit, now: Micros, charged_at: Micros, amount: u64) -> u64 {
+        let refunded = self.slots[place as usize].state.refund(limit, now, charged_at, amount);
+        self.schedule(place);
+        refunded
+    }
+
+    fn schedule(&mut self, place: Place) {
+        self.expiry.include(place as usize / BLOCK, self.expires_at(place));
+    }
+
+    fn sweep(&mut self, now: Micros) -> usize {
+        let held = self.index.len();
+        for _ in 0..BLOCKS_PER_SWEEP {
+            let Some(block) = self.expiry.due(now) else { break };
+            self.sweep_block(block, now);
+        }
+        if self.index.is_empty() && self.slots.len() > SLOTS_WORTH_FREEING {
+            *self = Self::new(self.seed.clone(), self.window);
+        }
+        held - self.index.len()
+    }
+
+    fn next_expiry(&self) -> Micros {
+        self.expiry.earliest()
+    }
+
+    fn state_bytes(&self) -> usize {
+        let held = self.slots.iter().filter(|slot| slot.is_held());
+        held.map(|slot| size_of::<Slot<S>>() + slot.state.heap_bytes()).sum()
+    }
+}
