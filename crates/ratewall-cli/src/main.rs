@@ -1,6 +1,7 @@
 //! The `ratewall` program: parses the command line and runs one command.
 
 mod failure;
+mod simulate;
 
 use std::io::Write;
 use std::process::ExitCode;

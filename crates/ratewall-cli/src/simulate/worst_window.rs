@@ -1,0 +1,101 @@
+//! The most that one key got through in any span, counted from the admitted requests alone.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use ratewall::Policy;
+
+use super::{Micros, Request};
+
+/// The earliest of the spans `(end − window, end]` in which one key got the most through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorstWindow {
+    /// 0 if nothing was admitted, and then `key` and `end` mean nothing.
+    pub cost: u64,
+    pub key: u32,
+    pub window: Micros,
+    /// The time of the span's last request.
+    pub end: Micros,
+}
+
+/// Finds the worst window of each of some lengths.
+pub struct WindowMeter(Vec<Span>);
+
+/// The requests of the last window, of all keys in one queue, so that a key needs only a sum.
+struct Span {
+    requests: VecDeque<Request>,
+    cost_by_key: Vec<u64>,
+    worst: WorstWindow,
+}
+
+impl WindowMeter {
+    /// Measures the window of each limit.
+    pub fn new(policy: &Policy) -> Self {
+        Self(policy.limits().iter().map(|limit| Span::new(limit.window())).collect())
+    }
+
+    /// Counts a request that is no earlier than the last.
+    pub fn admit(&mut self, request: Request) {
+        for span in &mut self.0 {
+            span.admit(request);
+        }
+    }
+
+    pub fn worst(&self) -> impl Iterator<Item = WorstWindow> {
+        self.0.iter().map(|span| span.worst)
+    }
+}
+
+impl Span {
+    fn new(window: Duration) -> Self {
+        let worst = WorstWindow { cost: 0, key: 0, window: window.as_micros() as Micros, end: 0 };
+        Self { requests: VecDeque::new(), cost_by_key: Vec::new(), worst }
+    }
+
+    fn admit(&mut self, request: Request) {
+        let Request { time, key, cost } = request;
+        while let Some(old) = self.requests.pop_front_if(|old| old.time + self.worst.window <= time) {
+            self.cost_by_key[old.key as usize] -= old.cost;
+        }
+        self.requests.push_back(request);
+        if self.cost_by_key.len() <= key as usize {
+            self.cost_by_key.resize(key as usize + 1, 0);
+        }
+        let in_span = &mut self.cost_by_key[key as usize];
+        *in_span += cost;
+        if *in_span > self.worst.cost {
+            self.worst = WorstWindow { cost: *in_span, key, end: time, ..self.worst };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worst_window_is_the_largest_sum_over_every_key_and_span() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut requests: Vec<_> = (0..40)
+                .map(|_| Request {
+                    time: random.u64(..20) * 250,
+                    key: random.u32(..3),
+                    cost: random.u64(..5),
+                })
+                .collect();
+            requests.sort_by_key(|request| request.time);
+            let mut meter = WindowMeter::new(&"1/ms".parse().unwrap());
+            requests.iter().for_each(|&request| meter.admit(request));
+
+            let sum = |key, end| -> u64 {
+                let in_span =
+                    |other: &&Request| other.key == key && other.time <= end && end < other.time + 1000;
+                requests.iter().filter(in_span).map(|other| other.cost).sum()
+            };
+            let worst = meter.worst().next().unwrap();
+            assert_eq!(Some(worst.cost), requests.iter().map(|last| sum(last.key, last.time)).max());
+            assert_eq!(worst.cost, sum(worst.key, worst.end));
+        }
+    }
+}
