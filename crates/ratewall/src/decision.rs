@@ -219,7 +219,7 @@ impl Standing {
 
     /// Least for the limit that binds.
     #[inline]
-    fn slack(&self) -> impl Ord + use<> {
+    pub(crate) fn slack(&self) -> impl Ord + use<> {
         (Reverse(self.retry), self.remaining, Reverse(self.reset))
     }
 }

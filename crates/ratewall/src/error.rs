@@ -23,6 +23,10 @@ pub struct Error {
 pub enum ErrorKind {
     /// A policy or limit is malformed or out of bounds.
     InvalidPolicy,
+    /// A network or a prefix length is malformed or out of bounds.
+    InvalidNetwork,
+    /// A request does not say clearly whose it is. HTTP answers it with 400.
+    InvalidRequest,
     /// The store has no room for another key.
     StoreFull,
 }

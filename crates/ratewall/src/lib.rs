@@ -19,6 +19,8 @@ mod any;
 mod clock;
 mod decision;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod key;
 mod memory;
 mod policy;

@@ -1,0 +1,149 @@
+//! Whose request it is.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use super::Network;
+use crate::{Error, ErrorKind};
+
+/// Finds a request's client behind trusted proxies, and the key to count it by.
+///
+/// The default trusts no proxy and keys IPv6 by its /56.
+///
+/// ```
+/// use ratewall::http::ClientAddress;
+///
+/// let clients = ClientAddress::trusting(["10.0.0.0/8".parse()?]);
+/// let forwarded_for = ["192.0.2.9, 198.51.100.7:4711"];
+/// assert_eq!(clients.find("10.0.0.1".parse()?, forwarded_for).to_string(), "198.51.100.7");
+/// assert_eq!(clients.find("203.0.113.5".parse()?, forwarded_for).to_string(), "203.0.113.5");
+/// assert_eq!(clients.key("2001:db8:0:1234::1".parse()?).to_string(), "2001:db8:0:1200::");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientAddress {
+    trusted: Box<[Network]>,
+    ipv6_mask: u128,
+}
+
+impl Default for ClientAddress {
+    fn default() -> Self {
+        Self::trusting([])
+    }
+}
+
+impl ClientAddress {
+    /// Believes `X-Forwarded-For` as far as proxies in these networks wrote it.
+    pub fn trusting(proxies: impl IntoIterator<Item = Network>) -> Self {
+        Self { trusted: proxies.into_iter().collect(), ipv6_mask: mask(56) }
+    }
+
+    /// Keys an IPv6 client by the first `bits` of its address. A home is often
+    /// given a whole /56, and could otherwise use a new address for each request.
+    ///
+    /// # Errors
+    ///
+    /// If `bits` is not from 1 to 128.
+    pub fn ipv6_prefix(self, bits: u8) -> Result<Self, Error> {
+        if !(1..=128).contains(&bits) {
+            return Err(Error::new(ErrorKind::InvalidNetwork, "an IPv6 prefix is from 1 to 128 bits"));
+        }
+        Ok(Self { ipv6_mask: mask(bits), ..self })
+    }
+
+    /// Whether `address` is a trusted proxy.
+    #[inline]
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.trusted.iter().any(|network| network.contains(address))
+    }
+
+    /// The client's whole address: the nearest hop that is not a trusted proxy.
+    ///
+    /// `peer` is the other end of the connection, and `forwarded_for` is each
+    /// `X-Forwarded-For` value in the order received. If every hop is trusted,
+    /// the farthest is the client. A hop that is not an address ends the search
+    /// at the proxy that wrote it, since anyone could have written what lies beyond.
+    #[inline]
+    pub fn find<'a, V: AsRef<[u8]> + ?Sized + 'a>(
+        &self,
+        peer: IpAddr,
+        forwarded_for: impl IntoIterator<Item = &'a V, IntoIter: DoubleEndedIterator>,
+    ) -> IpAddr {
+        let mut hops = forwarded_for
+            .into_iter()
+            .rev()
+            .flat_map(|value| value.as_ref().rsplit(|&byte| byte == b','))
+            .filter(|hop| !hop.trim_ascii().is_empty());
+        let mut client = peer.to_canonical();
+        while self.trusts(client)
+            && let Some(hop) = hops.next().and_then(parse_address)
+        {
+            client = hop;
+        }
+        client
+    }
+
+    /// What `client` is counted by: an IPv4 address, or the prefix of an IPv6 one.
+    #[inline]
+    pub fn key(&self, client: IpAddr) -> IpAddr {
+        match client.to_canonical() {
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & self.ipv6_mask).into(),
+            v4 => v4,
+        }
+    }
+}
+
+fn mask(bits: u8) -> u128 {
+    u128::MAX << (128 - bits)
+}
+
+/// Reads an address as proxies and logs write it, dropping any spaces, brackets, zone and port.
+///
+/// ```
+/// use ratewall::http::parse_address;
+///
+/// assert_eq!(parse_address(b" 192.0.2.1:1000"), "192.0.2.1".parse().ok());
+/// assert_eq!(parse_address(b"[::ffff:192.0.2.1]"), "192.0.2.1".parse().ok());
+/// assert_eq!(parse_address(b"unknown"), None);
+/// ```
+#[inline]
+pub fn parse_address(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text.trim_ascii()).ok()?;
+    let address =
+        text.parse().or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip())).or_else(|_| {
+            let unbracketed =
+                text.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(text, |(ip, _)| ip);
+            unbracketed.split_once('%').map_or(unbracketed, |(ip, _zone)| ip).parse().map(IpAddr::V6)
+        });
+    Some(address.ok()?.to_canonical())
+}
+
+/// The value to key a request by, given each of its values of the header `name`.
+/// It is `None` if the header is missing or empty.
+///
+/// # Errors
+///
+/// [`ErrorKind::InvalidRequest`] if the header is repeated: the limiter might
+/// count one value while the service honours another.
+///
+/// ```
+/// use ratewall::http::key_header;
+///
+/// assert_eq!(key_header("x-api-key", ["alice"])?, Some(&b"alice"[..]));
+/// assert!(key_header("x-api-key", ["alice", "bob"]).is_err());
+/// # Ok::<(), ratewall::Error>(())
+/// ```
+#[inline]
+pub fn key_header<'a, V: AsRef<[u8]> + ?Sized + 'a>(
+    name: &str,
+    values: impl IntoIterator<Item = &'a V>,
+) -> Result<Option<&'a [u8]>, Error> {
+    let mut values = values.into_iter();
+    let first = values.next();
+    if values.next().is_some() {
+        return Err(Error::new(
+            ErrorKind::InvalidRequest,
+            format!("the {name} header is repeated; send it once"),
+        ));
+    }
+    Ok(first.map(|value| value.as_ref().trim_ascii()).filter(|value| !value.is_empty()))
+}

@@ -1,0 +1,14 @@
+//! Rate limiting for HTTP: whose request it is, and what to tell the client.
+//!
+//! [`ClientAddress`] and [`key_header`] find the key. A [`Report`] turns
+//! decisions into response fields, naming each policy by its [`Quota`].
+
+mod client;
+mod network;
+mod quota;
+mod report;
+
+pub use client::{ClientAddress, key_header, parse_address};
+pub use network::Network;
+pub use quota::Quota;
+pub use report::{PROBLEM_JSON, Report, XRateLimit};
