@@ -2,6 +2,7 @@
 
 mod failure;
 mod simulate;
+mod web;
 
 use std::io::Write;
 use std::process::ExitCode;
