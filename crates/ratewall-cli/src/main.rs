@@ -1,10 +1,13 @@
 //! The `ratewall` program: parses the command line and runs one command.
 
 mod failure;
+mod rules;
 mod simulate;
+mod validate;
 mod web;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -16,6 +19,11 @@ use failure::Failure;
 #[derive(Parser)]
 #[command(name = "ratewall", version)]
 enum Command {
+    /// Check a rules file, and print how it was understood
+    Validate {
+        /// The rules file
+        file: PathBuf,
+    },
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -25,6 +33,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Validate { file } => validate::run(&file),
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

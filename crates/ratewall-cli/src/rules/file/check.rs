@@ -1,0 +1,220 @@
+//! Turns the file as written into rules, refusing whatever would silently do nothing.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use foldhash::{HashMap, HashSet};
+use ratewall::http::{ClientAddress, Network};
+use ratewall::{OnStoreError, Policy};
+use toml::Spanned;
+
+use super::Fault;
+use super::shape::{self, OneOrMore, PolicyText, Text, texts};
+use crate::rules::path::{normal_host, normal_path};
+use crate::rules::{KeyPart, KeySource, Match, Rule, Rules, parse_on_store_error};
+
+const MAX_RULES: usize = 10_000;
+const MAX_NAME: usize = 64;
+const MAX_KEY_PARTS: usize = 8;
+const MAX_PATH_SEGMENTS: usize = 64;
+/// Of hosts times paths, each pair of which the index holds.
+const MAX_ROUTES: usize = 100_000;
+
+fn fault<T>(place: &Spanned<T>, message: impl Display) -> Fault {
+    Fault { offset: place.span().start, message: message.to_string() }
+}
+
+fn require<T>(holds: bool, place: &Spanned<T>, message: impl Display) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(fault(place, message)) }
+}
+
+/// Reads each text of a field that may be left out.
+fn each<T, E: Display>(
+    field: Option<Spanned<OneOrMore>>,
+    read: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, Fault> {
+    let read = |text: Text| read(text.get_ref().trim()).map_err(|error| fault(&text, error));
+    field.into_iter().flat_map(texts).map(read).collect()
+}
+
+/// An empty list could mean everything or nothing.
+fn not_empty(field: Option<Spanned<OneOrMore>>) -> Result<Option<Spanned<OneOrMore>>, Fault> {
+    if let Some(field) = &field {
+        let is_empty = matches!(field.get_ref(), OneOrMore::More(list) if list.is_empty());
+        require(!is_empty, field, "this list is empty; fill it or leave the field out")?;
+    }
+    Ok(field)
+}
+
+pub fn rules(file: shape::File) -> Result<Rules, Fault> {
+    let mut clients = match file.trusted_proxies {
+        None => ClientAddress::trusting(Network::LOOPBACK),
+        proxies => ClientAddress::trusting(each(proxies, str::parse)?),
+    };
+    if let Some(bits) = file.ipv6_prefix {
+        let narrow = u8::try_from(*bits.get_ref()).unwrap_or(u8::MAX);
+        clients = clients.ipv6_prefix(narrow).map_err(|error| fault(&bits, error))?;
+    }
+    if file.rule.is_empty() {
+        let message = "there are no rules; start one with [[rule]], then its name, key and limit".to_owned();
+        return Err(Fault { offset: 0, message });
+    }
+    if let Some(extra) = file.rule.get(MAX_RULES) {
+        return Err(fault(extra, format!("a file holds at most {MAX_RULES} rules; use overrides for keys")));
+    }
+    let mut names = HashSet::default();
+    let list = file.rule.into_iter().map(|written| rule(written, &mut names, &clients));
+    Ok(Rules::new(list.collect::<Result<_, _>>()?, clients))
+}
+
+fn rule(
+    written: Spanned<shape::Rule>,
+    names: &mut HashSet<String>,
+    clients: &ClientAddress,
+) -> Result<Rule, Fault> {
+    let header = Spanned::new(written.span(), ());
+    let written = written.into_inner();
+    let name = written
+        .name
+        .ok_or_else(|| fault(&header, r#"this rule has no name; add one, as in name = "api""#))?;
+    let is_plain = name.get_ref().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    require(
+        is_plain && (1..=MAX_NAME).contains(&name.get_ref().len()),
+        &name,
+        format_args!(
+            r#"a name is 1 to {MAX_NAME} ASCII letters, digits, "-", "_" or ".", as in "public-api""#
+        ),
+    )?;
+    require(
+        names.insert(name.get_ref().clone()),
+        &name,
+        "an earlier rule has this name; rename one of them",
+    )?;
+    let limit = written
+        .limit
+        .ok_or_else(|| fault(&header, r#"this rule has no limit; add one, as in limit = "100/min""#))?;
+
+    let key = key(written.key)?;
+    if let Some(matcher) = &written.matcher {
+        require(key.is_some(), matcher, r#"a rule with a match needs a key; add one, as in key = "ip""#)?;
+    }
+    if let Some(exempt) = &written.exempt {
+        require(key.is_some(), exempt, r#"a rule that exempts addresses needs a key, such as key = "ip""#)?;
+    }
+    let on_store_error = written.on_store_error.map_or(Ok(OnStoreError::default()), |text| {
+        parse_on_store_error(text.get_ref()).map_err(|error| fault(&text, error))
+    })?;
+    let mut rule = Rule {
+        name: name.into_inner(),
+        matcher: written.matcher.map(matcher).transpose()?.unwrap_or_default(),
+        key,
+        policies: vec![policy(&limit)?],
+        overrides: HashMap::default(),
+        exempt: each(written.exempt, str::parse)?,
+        on_store_error,
+        is_shadow: written.shadow,
+    };
+    add_overrides(&mut rule, &written.overrides, clients)?;
+    Ok(rule)
+}
+
+fn policy(text: &Spanned<PolicyText>) -> Result<Policy, Fault> {
+    text.get_ref().0.parse().map_err(|error| fault(text, error))
+}
+
+fn key(field: Option<Spanned<OneOrMore>>) -> Result<Option<Vec<KeySource>>, Fault> {
+    let Some(place) = field.as_ref().map(|field| Spanned::new(field.span(), ())) else { return Ok(None) };
+    let source = |text: &str| (!text.eq_ignore_ascii_case("global")).then(|| text.parse()).transpose();
+    let sources: Vec<_> = each(not_empty(field)?, source)?.into_iter().flatten().collect();
+    require(sources.len() <= MAX_KEY_PARTS, &place, format_args!("a key has at most {MAX_KEY_PARTS} parts"))?;
+    Ok(Some(sources))
+}
+
+fn add_overrides(
+    rule: &mut Rule,
+    written: &BTreeMap<Text, Spanned<PolicyText>>,
+    clients: &ClientAddress,
+) -> Result<(), Fault> {
+    let mut places = HashMap::default();
+    rule.overrides.reserve(written.len());
+    for (key, text) in written {
+        let name = key.get_ref().as_bytes();
+        let part = match rule.key.as_deref() {
+            None => KeyPart::Text(name.into()),
+            Some([]) => return Err(fault(key, "a global rule has one key, so change its limit instead")),
+            Some([first, ..]) => {
+                let is_range = *first == KeySource::Ip && name.contains(&b'/');
+                require(
+                    !is_range,
+                    key,
+                    "an override names one address; to spare a range, list it in exempt",
+                )?;
+                KeyPart::named(name, first, clients)
+            }
+        };
+        let place = match places.get(&text.get_ref().0) {
+            Some(&place) => place,
+            None => {
+                rule.policies.push(policy(text)?);
+                *places.entry(&text.get_ref().0).or_insert(rule.policies.len() - 1)
+            }
+        };
+        let agrees = rule.overrides.insert(part.into_owned(), place).is_none_or(|earlier| earlier == place);
+        require(agrees, key, "another override names the same client (IPv6 counts by prefix); keep one")?;
+    }
+    Ok(())
+}
+
+fn matcher(written: Spanned<shape::Match>) -> Result<Match, Fault> {
+    let place = Spanned::new(written.span(), ());
+    let written = written.into_inner();
+    let matcher = Match {
+        methods: each(not_empty(written.method)?, method)?,
+        hosts: each(not_empty(written.host)?, host)?,
+        paths: each(not_empty(written.path)?, path)?,
+    };
+    let routes = matcher.hosts.len() * matcher.paths.len();
+    require(
+        routes <= MAX_ROUTES,
+        &place,
+        format_args!("a match has at most {MAX_ROUTES} hosts times paths"),
+    )?;
+    Ok(matcher)
+}
+
+fn method(text: &str) -> Result<String, String> {
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+        return Err(format!(
+            r#"{text:?} is not a method; write "POST" or ["PUT", "POST"], or leave it out for all"#
+        ));
+    }
+    Ok(text.to_ascii_uppercase())
+}
+
+fn host(text: &str) -> Result<Vec<u8>, String> {
+    let name = text.strip_prefix("*.").unwrap_or(text);
+    let is_authority = name.parse::<http::uri::Authority>().is_ok() && !name.contains(['*', '@']);
+    if !is_authority || normal_host(name.as_bytes()).is_empty() {
+        return Err(format!(
+            r#"{text:?} is not a host; write it as in "api.example.com" or "*.example.com""#
+        ));
+    }
+    Ok(normal_host(text.as_bytes()).into_owned())
+}
+
+fn path(text: &str) -> Result<Vec<u8>, String> {
+    let path = normal_path(text.as_bytes());
+    let mut segments = path.split(|&byte| byte == b'/').skip(1);
+    let fix = if !text.starts_with('/') {
+        r#"a path starts with a slash, as in "/login""#
+    } else if text.contains(['?', '#']) {
+        "paths are matched without their query, so leave it out"
+    } else if segments.clone().count() > MAX_PATH_SEGMENTS {
+        return Err(format!("a path has at most {MAX_PATH_SEGMENTS} segments"));
+    } else if segments.any(|segment| segment != b"*" && segment.iter().any(|byte| b"*{".contains(byte))) {
+        r#"the one wildcard is a whole segment of *, as in "/api/*" or "/users/*/posts""#
+    } else {
+        return Ok(path.into_owned());
+    };
+    Err(format!("{text:?} would match nothing; {fix}"))
+}

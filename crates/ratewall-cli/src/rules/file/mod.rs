@@ -1,0 +1,65 @@
+//! Reads a rules file, and says where and how to fix a bad one.
+
+mod check;
+mod shape;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::Rules;
+
+/// Room for about a million overrides.
+const MAX_MEBIBYTES: u64 = 64;
+
+/// What is wrong, and at which byte. It never quotes the line, which may hold an API key.
+struct Fault {
+    offset: usize,
+    message: String,
+}
+
+impl Rules {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let (name, mut bytes) = (path.display(), Vec::new());
+        File::open(path)
+            .and_then(|file| file.take((MAX_MEBIBYTES << 20) + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {name}"))?;
+        ensure!(
+            bytes.len() as u64 <= MAX_MEBIBYTES << 20,
+            "{name}: a rules file is at most {MAX_MEBIBYTES} MiB"
+        );
+        Self::parse(&bytes).map_err(|error| anyhow!("{name}:{error}"))
+    }
+
+    /// An error starts with its line and column.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let rules = if is_malformed {
+            let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            Err(Fault { offset, message: "this is not UTF-8; save the file as UTF-8".to_owned() })
+        } else {
+            toml::from_str(&text).map_err(Fault::from).and_then(check::rules)
+        };
+        rules.map_err(|Fault { offset, message }| {
+            let before = &text[..text.floor_char_boundary(offset)];
+            let line = before.matches('\n').count() + 1;
+            let column = before.chars().rev().take_while(|&letter| letter != '\n').count() + 1;
+            format!("{line}:{column}: {}", message.replace(char::is_control, " "))
+        })
+    }
+}
+
+impl From<toml::de::Error> for Fault {
+    fn from(error: toml::de::Error) -> Self {
+        let mut message = error.message().to_owned();
+        if ["`trusted_proxies`,", "`ipv6_prefix`,"]
+            .iter()
+            .any(|top| message.starts_with(&format!("unknown field {top}")))
+        {
+            message = "this setting is for the whole file; move it above the first [[rule]]".to_owned();
+        }
+        Self { offset: error.span().map_or(0, |span| span.start), message }
+    }
+}
