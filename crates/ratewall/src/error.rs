@@ -27,6 +27,8 @@ pub enum ErrorKind {
     InvalidNetwork,
     /// A request does not say clearly whose it is. HTTP answers it with 400.
     InvalidRequest,
+    /// The server did not tell the middleware who is connected. HTTP answers it with 500.
+    NoPeerAddress,
     /// The store has no room for another key.
     StoreFull,
 }

@@ -31,6 +31,9 @@ pub use any::{AnyLimiter, OnStoreError, Reply};
 pub use clock::ManualClock;
 pub use decision::{Decision, Decisions, Denial, Standing};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "tower")]
+#[doc(no_inline)]
+pub use http::RateLimitLayer;
 pub use key::{Key, KeyEncoder};
 pub use memory::{Limiter, LimiterBuilder};
 pub use policy::{Algorithm, Limit, Policy};

@@ -2,13 +2,18 @@
 //!
 //! [`ClientAddress`] and [`key_header`] find the key. A [`Report`] turns
 //! decisions into response fields, naming each policy by its [`Quota`].
+//! With the feature `tower`, `RateLimitLayer` does all that for axum, hyper and tonic.
 
 mod client;
+#[cfg(feature = "tower")]
+mod layer;
 mod network;
 mod quota;
 mod report;
 
 pub use client::{ClientAddress, key_header, parse_address};
+#[cfg(feature = "tower")]
+pub use layer::{Plan, RateLimit, RateLimitLayer, ResponseBody, ResponseFuture};
 pub use network::Network;
 pub use quota::Quota;
 pub use report::{PROBLEM_JSON, Report, XRateLimit};

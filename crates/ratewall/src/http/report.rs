@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::BufMut;
-use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Quota;
@@ -14,6 +13,7 @@ pub const PROBLEM_JSON: &str = "application/problem+json";
 
 static RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
 static RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+static RETRY_AFTER: HeaderName = http::header::RETRY_AFTER;
 static X_RATELIMIT: [HeaderName; 3] = [
     HeaderName::from_static("x-ratelimit-limit"),
     HeaderName::from_static("x-ratelimit-remaining"),
@@ -77,15 +77,13 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
             return;
         }
         out.put_slice(b"ratelimit-policy: ");
-        write_list(out, self.decisions.clone(), |out, (quota, _)| {
-            out.put_slice(quota.policy_field.as_bytes())
-        });
+        self.write_policy(out);
         if self.listed().next().is_some() {
             out.put_slice(b"\r\nratelimit: ");
             self.write_ratelimit(out);
         }
         out.put_slice(b"\r\n");
-        let retry_after = self.retry_after().map(|seconds| (&RETRY_AFTER_NAME, seconds));
+        let retry_after = self.retry_after().map(|seconds| (&RETRY_AFTER, seconds));
         let older = self.x_figures().map(|figures| X_RATELIMIT.iter().zip(figures));
         for (name, number) in retry_after.into_iter().chain(older.into_iter().flatten()) {
             out.put_slice(name.as_ref());
@@ -100,25 +98,18 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
     /// Its `Retry-After` stays, and so do its `X-RateLimit-` fields unless they promise more.
     #[inline]
     pub fn append_fields(&self, headers: &mut HeaderMap) {
-        for (quota, _) in self.decisions.clone() {
-            headers.append(&RATELIMIT_POLICY, quota.policy_field.clone());
-        }
-        let mut list = Vec::with_capacity(64);
-        self.write_ratelimit(&mut list);
-        if !list.is_empty() {
-            headers.append(&RATELIMIT, HeaderValue::from_bytes(&list).expect("it is printable ASCII"));
-        }
-        if let Some(seconds) = self.retry_after() {
-            headers.entry(RETRY_AFTER).or_insert(seconds.into());
-        }
-        if let Some(figures @ [_, remaining, _]) = self.x_figures() {
-            let inner = headers.get(&X_RATELIMIT[1]).and_then(|value| value.to_str().ok()?.parse().ok());
-            if inner.is_none_or(|inner| remaining < inner) {
-                for (name, number) in X_RATELIMIT.iter().zip(figures) {
-                    headers.insert(name, number.into());
-                }
-            }
-        }
+        self.fields().append_to(headers);
+    }
+
+    #[inline]
+    pub(super) fn fields(&self) -> Fields {
+        let mut decisions = self.decisions.clone();
+        let policy = match (decisions.next(), decisions.next()) {
+            (Some((only, _)), None) => Some(only.policy_field.clone()),
+            _ => list_value(|out| self.write_policy(out)),
+        };
+        let ratelimit = list_value(|out| self.write_ratelimit(out));
+        Fields { policy, ratelimit, retry_after: self.retry_after(), x_figures: self.x_figures() }
     }
 
     /// Writes the body of a denial, whose type is [`PROBLEM_JSON`].
@@ -145,6 +136,13 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
             .clone()
             .flat_map(|(quota, decision)| quota.names.iter().map(|name| &**name).zip(decision.standings()))
             .filter(|(_, standing)| self.is_allowed || !standing.has_room())
+    }
+
+    #[inline]
+    fn write_policy(&self, out: &mut impl BufMut) {
+        write_list(out, self.decisions.clone(), |out, (quota, _)| {
+            out.put_slice(quota.policy_field.as_bytes())
+        });
     }
 
     #[inline]
@@ -180,7 +178,44 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
     }
 }
 
-static RETRY_AFTER_NAME: HeaderName = RETRY_AFTER;
+/// A report that borrows nothing, to keep while the inner service works.
+#[derive(Debug, Default)]
+pub(super) struct Fields {
+    policy: Option<HeaderValue>,
+    ratelimit: Option<HeaderValue>,
+    retry_after: Option<u64>,
+    x_figures: Option<[u64; 3]>,
+}
+
+impl Fields {
+    #[inline]
+    pub(super) fn append_to(self, headers: &mut HeaderMap) {
+        if let Some(policy) = self.policy {
+            headers.append(&RATELIMIT_POLICY, policy);
+        }
+        if let Some(ratelimit) = self.ratelimit {
+            headers.append(&RATELIMIT, ratelimit);
+        }
+        if let Some(seconds) = self.retry_after {
+            headers.entry(&RETRY_AFTER).or_insert(seconds.into());
+        }
+        if let Some(figures @ [_, remaining, _]) = self.x_figures {
+            let inner = headers.get(&X_RATELIMIT[1]).and_then(|value| value.to_str().ok()?.parse().ok());
+            if inner.is_none_or(|inner| remaining < inner) {
+                for (name, number) in X_RATELIMIT.iter().zip(figures) {
+                    headers.insert(name, number.into());
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn list_value(write: impl FnOnce(&mut Vec<u8>)) -> Option<HeaderValue> {
+    let mut list = Vec::with_capacity(64);
+    write(&mut list);
+    (!list.is_empty()).then(|| HeaderValue::from_bytes(&list).expect("it is printable ASCII"))
+}
 
 /// Rounded up, so that a client that waits this long is not early.
 #[inline]

@@ -1,0 +1,16 @@
+//! The tower middleware.
+
+mod body;
+mod builder;
+mod charge;
+mod future;
+mod peer;
+mod plan;
+mod refusal;
+mod service;
+
+pub use body::ResponseBody;
+pub use builder::RateLimitLayer;
+pub use future::ResponseFuture;
+pub use plan::Plan;
+pub use service::RateLimit;

@@ -1,0 +1,224 @@
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::connect_info::MockConnectInfo;
+use http::{Request, Response};
+use ratewall::http::{ClientAddress, Plan, XRateLimit};
+use ratewall::{AnyLimiter, Decision, Error, ErrorKind, Limiter, ManualClock, OnStoreError, RateLimitLayer};
+use serde_json::Value;
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::app::{app, from, get, send, statuses};
+use crate::{limiter, limiter_on};
+
+fn detail(response: &Response<String>) -> String {
+    assert_eq!(response.headers()["content-type"], "application/problem+json");
+    let problem: Value = serde_json::from_str(response.body()).unwrap();
+    assert_eq!(problem["status"], response.status().as_u16());
+    problem["detail"].as_str().unwrap().into()
+}
+
+fn full_store() -> AnyLimiter {
+    Limiter::builder("1/min".parse().unwrap()).max_keys(0).build().into()
+}
+
+#[tokio::test]
+async fn a_client_gets_the_limit_then_429_until_the_advised_time() {
+    let clock = ManualClock::new();
+    let app = app(RateLimitLayer::per_ip(limiter_on(&clock, "2/min")));
+    let first = send(&app, get("/")).await;
+    assert_eq!(first.body(), "hello");
+    assert_eq!(first.headers()["ratelimit-policy"], r#""default";q=2;w=60"#);
+    assert_eq!(first.headers()["ratelimit"], r#""default";r=1;t=60"#);
+    assert!(
+        !first.headers().contains_key("retry-after") && !first.headers().contains_key("x-ratelimit-limit")
+    );
+
+    clock.advance(Duration::from_secs(15));
+    assert_eq!(statuses(&app, [get("/204"), from("192.0.2.2")]).await, [204, 200], "routes share the counts");
+    let denied = send(&app, get("/")).await;
+    assert_eq!(denied.status(), 429);
+    assert_eq!(denied.headers()["retry-after"], "45");
+    assert_eq!(denied.headers()["content-type"], "application/problem+json");
+    assert!(denied.body().ends_with(r#""violated-policies":["default"]}"#));
+
+    clock.advance(Duration::from_secs(45));
+    assert_eq!(statuses(&app, [get("/"), get("/")]).await, [200, 429]);
+}
+
+#[tokio::test]
+async fn forwarded_for_is_believed_only_from_a_trusted_proxy() {
+    let via_proxy = || {
+        ["192.0.2.1:1000", "192.0.2.2", "192.0.2.9, 192.0.2.1:2000"]
+            .map(|hops| from("10.0.0.1").header("x-forwarded-for", hops))
+    };
+    assert_eq!(statuses(&app(RateLimitLayer::per_ip(limiter("1/min"))), via_proxy()).await, [200, 429, 429]);
+
+    let trusting = ClientAddress::trusting(["10.0.0.0/8".parse().unwrap()]);
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")).client_address(trusting));
+    assert_eq!(statuses(&app, via_proxy()).await, [200, 200, 429]);
+}
+
+#[tokio::test]
+async fn a_client_cannot_hop_between_its_ipv6_addresses() {
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")));
+    let peers = ["2001:db8:0:1::1", "2001:db8:0:2::2", "2001:db8:0:100::1", "192.0.2.1", "::ffff:192.0.2.1"];
+    assert_eq!(statuses(&app, peers.map(from)).await, [200, 429, 200, 200, 429]);
+}
+
+#[tokio::test]
+async fn no_peer_address_is_a_500_that_names_the_fix() {
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")));
+    let response = send(&app, Request::builder()).await;
+    assert_eq!(response.status(), 500);
+    assert!(detail(&response).contains("into_make_service_with_connect_info::<SocketAddr>()"));
+
+    let mocked = app.layer(MockConnectInfo(SocketAddr::from(([192, 0, 2, 1], 80))));
+    assert_eq!(statuses(&mocked, [Request::builder(), Request::builder()]).await, [200, 429]);
+}
+
+#[tokio::test]
+async fn a_header_is_the_key_and_without_it_the_address() {
+    let app = app(RateLimitLayer::per_header(limiter("1/min"), "X-API-Key"));
+    let with = |key| get("/").header("x-api-key", key);
+    let requests = [with("a"), with("b"), from("192.0.2.2").header("x-api-key", "a"), with("192.0.2.1")];
+    assert_eq!(statuses(&app, requests).await, [200, 200, 429, 200]);
+    assert_eq!(statuses(&app, [get("/"), with(""), from("192.0.2.2")]).await, [200, 429, 200]);
+}
+
+#[tokio::test]
+async fn a_repeated_key_header_is_a_400_that_charges_nothing() {
+    let app = app(RateLimitLayer::per_header(limiter("1/min"), "x-api-key"));
+    let response = send(&app, get("/").header("x-api-key", "a").header("x-api-key", "b")).await;
+    assert_eq!(response.status(), 400);
+    assert_eq!(detail(&response), "the x-api-key header is repeated; send it once");
+    assert_eq!(send(&app, get("/").header("x-api-key", "a")).await.status(), 200);
+}
+
+#[tokio::test]
+async fn a_closure_picks_the_key() {
+    let app =
+        app(RateLimitLayer::per_key(limiter("1/min"), |request| request.extensions.get::<u64>().copied()));
+    let user = |id: u64| Request::builder().extension(id);
+    assert_eq!(
+        statuses(&app, [user(1), user(2), user(1), get("/"), get("/")]).await,
+        [200, 200, 429, 200, 429]
+    );
+}
+
+#[tokio::test]
+async fn a_denied_cost_burns_no_quota() {
+    let layer = RateLimitLayer::per_ip(limiter("10/min")).cost(|request| *request.extensions.get().unwrap());
+    let (app, costing) = (app(layer), |cost: u64| get("/").extension(cost));
+    assert_eq!(statuses(&app, [8, 5, 0, 1].map(costing)).await, [200, 429, 200, 200]);
+    let impossible = send(&app, costing(u64::MAX)).await;
+    assert_eq!(impossible.status(), 429);
+    assert!(!impossible.headers().contains_key("retry-after"));
+    assert_eq!(statuses(&app, [1, 1, 0].map(costing)).await, [200, 429, 429]);
+}
+
+#[tokio::test]
+async fn a_client_keeps_its_usage_on_another_plan() {
+    let free = limiter("1/min");
+    let paid = Plan::new("paid", free.with_policy("100/min".parse().unwrap()));
+    let app =
+        app(RateLimitLayer::per_ip(free).name("free").plan(|request| request.extensions.get().cloned()));
+    assert_eq!(send(&app, get("/")).await.headers()["ratelimit"], r#""free";r=0;t=60"#);
+    let upgraded = send(&app, get("/").extension(paid)).await;
+    assert_eq!(upgraded.headers()["ratelimit"], r#""paid";r=98;t=60"#);
+    assert_eq!(upgraded.headers()["ratelimit-policy"], r#""paid";q=100;w=60"#);
+}
+
+#[tokio::test]
+async fn a_skipped_request_is_not_counted_and_needs_no_key() {
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")).skip(|request| request.uri == "/204"));
+    assert_eq!(statuses(&app, ["/204", "/", "/", "/204"].map(get)).await, [204, 200, 429, 204]);
+    let skipped = send(&app, Request::get("/204")).await;
+    assert_eq!(skipped.status(), 204);
+    assert!(!skipped.headers().contains_key("ratelimit"));
+}
+
+#[tokio::test]
+async fn a_custom_denial_still_carries_the_fields() {
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")).on_denial(|request, decision| {
+        Response::builder().status(403).body(format!("{} allows {}", request.uri, decision.limit())).unwrap()
+    }));
+    send(&app, get("/")).await;
+    let denied = send(&app, get("/")).await;
+    assert_eq!((denied.status().as_u16(), denied.body().as_str()), (403, "/ allows 1"));
+    assert_eq!(denied.headers()["retry-after"], "60");
+}
+
+#[tokio::test]
+async fn a_shadow_reports_but_changes_no_response() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let record = seen.clone();
+    let app = app(RateLimitLayer::per_ip(limiter("1/min")).shadow(true).inspect(move |_, outcome| {
+        record.lock().unwrap().push(outcome.map(Decision::is_allowed).map_err(Error::kind));
+    }));
+    for request in [get("/"), get("/"), Request::builder()] {
+        let response = send(&app, request).await;
+        assert_eq!(response.body(), "hello");
+        assert!(!response.headers().contains_key("ratelimit"));
+    }
+    assert_eq!(*seen.lock().unwrap(), [Ok(true), Ok(false), Err(ErrorKind::NoPeerAddress)]);
+}
+
+#[tokio::test]
+async fn a_full_store_is_a_503_unless_told_to_allow() {
+    let response = send(&app(RateLimitLayer::per_ip(full_store())), get("/")).await;
+    assert_eq!(response.status(), 503);
+    assert_eq!(detail(&response), "the rate limiter's store is full");
+
+    let lenient = app(RateLimitLayer::per_ip(full_store().on_store_error(OnStoreError::Allow)));
+    assert_eq!(statuses(&lenient, [get("/"), get("/")]).await, [200, 200]);
+}
+
+#[tokio::test]
+async fn stacked_layers_add_to_each_others_fields() {
+    let layer = |name, policy| {
+        RateLimitLayer::per_ip(limiter(policy)).name(name).x_ratelimit(XRateLimit::SecondsFromNow)
+    };
+    for (inner, outer) in [("2/min", "9/hour"), ("9/hour", "2/min")] {
+        let response = send(&app(layer("inner", inner)).layer(layer("outer", outer)), get("/")).await;
+        assert_eq!(response.headers().get_all("ratelimit").iter().count(), 2);
+        assert_eq!(response.headers().get_all("ratelimit-policy").iter().count(), 2);
+        assert_eq!(response.headers().get_all("x-ratelimit-remaining").iter().collect::<Vec<_>>(), ["1"]);
+    }
+}
+
+#[tokio::test]
+async fn one_user_does_not_drain_the_site() {
+    let site = limiter("10/min");
+    let app = app(RateLimitLayer::per_key(site.clone(), |_| Some(())))
+        .layer(RateLimitLayer::per_ip(limiter("2/min")));
+    statuses(&app, ["/"; 10].map(get)).await;
+    assert_eq!(site.peek(()).remaining(), 8);
+}
+
+#[tokio::test]
+async fn only_a_grpc_call_is_refused_in_grpc_terms() {
+    let grpc = |method| get("/").method(method).header("content-type", "application/grpc+proto");
+    let closed = app(RateLimitLayer::per_ip(limiter("0/min")));
+    let refused = send(&closed, grpc("POST")).await;
+    assert_eq!(refused.headers()["grpc-status"], "8");
+    assert_eq!(refused.headers()["grpc-retry-pushback-ms"], "-1");
+    assert_eq!(send(&closed, grpc("GET")).await.status(), 429);
+    assert_eq!(
+        send(&app(RateLimitLayer::per_ip(full_store())), grpc("POST")).await.headers()["grpc-status"],
+        "14"
+    );
+}
+
+#[tokio::test]
+async fn an_inner_error_passes_through_and_a_denial_calls_nothing() {
+    let layer = RateLimitLayer::per_ip(limiter("1/min"));
+    let failing = layer.layer(service_fn(async |_| Err::<Response<()>, _>("broken")));
+    assert_eq!(failing.oneshot(get("/").body(()).unwrap()).await.unwrap_err(), "broken");
+
+    let unreached =
+        service_fn(|_| -> std::future::Ready<Result<Response<()>, Infallible>> { unreachable!() });
+    assert_eq!(layer.layer(unreached).oneshot(get("/").body(()).unwrap()).await.unwrap().status(), 429);
+}
