@@ -1,6 +1,7 @@
 //! The `ratewall` program: parses the command line and runs one command.
 
 mod failure;
+mod playground;
 mod rules;
 mod simulate;
 mod validate;
@@ -24,6 +25,8 @@ enum Command {
         /// The rules file
         file: PathBuf,
     },
+    /// Serve a page on which you drag bursts of requests and watch each algorithm hold or break
+    Playground(playground::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -34,6 +37,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Validate { file } => validate::run(&file),
+        Command::Playground(args) => playground::run(args),
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

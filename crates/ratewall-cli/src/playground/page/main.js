@@ -1,0 +1,114 @@
+// Holds the scene, sends each change to the engine, and draws what comes back.
+
+import { html } from "../../web/draw.js";
+import { BurstEditor } from "./bursts.js";
+import { asker } from "./engine.js";
+import { drawLanes } from "./lanes.js";
+import { startMemoryPanel } from "./memory.js";
+import { SCENES, WORST_CASES } from "./presets.js";
+import { fromFragment, toFragment } from "./scene.js";
+import { byId, copyOnClick, inputById, showError } from "./widgets.js";
+import { headline } from "./words.js";
+
+/** @import { Outcome, Refusal } from "./engine.js" */
+/** @import { Preset } from "./presets.js" */
+/** @import { Scene } from "./scene.js" */
+
+const OPENING = fromFragment(SCENES[0].link, { policy: "", bursts: [], retry: false }).scene;
+const OWN_CAPTION = "Each lane is one algorithm deciding the same requests. Drag a burst, and point at a request to see why.";
+/** Browsers limit how often the URL may change. */
+const URL_DELAY_MS = 200;
+
+/** The scene as last edited. */
+let wanted = OPENING;
+/** @type {{scene: Scene, outcome?: Outcome}} The last scene that the engine accepted. */
+let shown = { scene: OPENING };
+let urlTimer = 0;
+
+const policyField = inputById("policy");
+const retryField = inputById("retry");
+const ask = asker("api/scene", accept, refuse);
+const editor = new BurstEditor((bursts) => edit({ bursts }));
+
+/** @param {Partial<Scene>} changes */
+function edit(changes) {
+  if ("policy" in changes) showError("policy-error", "");
+  if ("bursts" in changes) showError("bursts-error", "");
+  wanted = { ...wanted, ...changes };
+  clearTimeout(urlTimer);
+  ask(wanted);
+  // A link's bursts may be far too many, so those wait to be accepted.
+  if (shown.outcome && !("policy" in changes)) editor.show(wanted.bursts, shown.outcome.window);
+}
+
+/**
+ * @param {Outcome} outcome
+ * @param {Scene} scene
+ */
+function accept(outcome, scene) {
+  shown = { scene, outcome };
+  drawLanes(outcome);
+  const link = toFragment(scene);
+  const lanes = Object.fromEntries(outcome.lanes.map((lane) => [lane.algorithm, lane]));
+  byId("headline").replaceChildren(...(presetAt(link)?.headline?.(lanes) ?? headline(outcome)));
+  drawSnippets(outcome.policy);
+  if (scene !== wanted) return;
+  editor.show(scene.bursts, outcome.window);
+  for (const chip of byId("presets").querySelectorAll("a")) chip.ariaCurrent = String(chip.hash === link);
+  urlTimer = setTimeout(() => history.replaceState(null, "", link), URL_DELAY_MS);
+}
+
+/**
+ * Says why, and takes back the part at fault, so that the rest of the page carries on.
+ * @param {Refusal} refusal
+ * @param {Scene} scene
+ */
+function refuse({ field, message }, scene) {
+  const part = field === "bursts" ? "bursts" : "policy";
+  if (wanted[part] !== scene[part]) return;
+  if (wanted[part] !== shown.scene[part]) edit({ [part]: shown.scene[part] });
+  showError(`${part}-error`, message);
+}
+
+/** @param {string} policy As the library prints it, so it needs no escapes. */
+function drawSnippets(policy) {
+  const quoted = () => html("mark", {}, `"${policy}"`);
+  byId("rust").replaceChildren(
+    "use ratewall::Limiter;\n\nlet policy = ",
+    quoted(),
+    '.parse()?;\nlet limiter = Limiter::new(policy);\nlet decision = limiter.check("alice");',
+  );
+  byId("rules").replaceChildren('[[rule]]\nname = "api"\nkey = "ip"\nlimit = ', quoted());
+}
+
+/** @param {string} link */
+function presetAt(link) {
+  return [...SCENES, ...WORST_CASES].find((preset) => preset.link === link);
+}
+
+function openLink() {
+  const { scene, problem } = fromFragment(location.hash, OPENING);
+  byId("caption").textContent = presetAt(toFragment(scene))?.caption ?? OWN_CAPTION;
+  policyField.value = scene.policy;
+  retryField.checked = scene.retry;
+  edit(scene);
+  showError("bursts-error", problem);
+}
+
+/** @param {Preset} preset */
+function chip({ name, link }) {
+  const anchor = html("a", { href: link }, name);
+  // Just after an edit the URL still names this scene, and following it would do nothing.
+  anchor.addEventListener("click", () => location.hash === link && openLink());
+  return anchor;
+}
+
+byId("presets").append(...SCENES.map(chip), html("span", { class: "muted" }, "Worst case for"), ...WORST_CASES.map(chip));
+policyField.addEventListener("input", () => edit({ policy: policyField.value }));
+retryField.addEventListener("change", () => edit({ retry: retryField.checked }));
+addEventListener("hashchange", openLink);
+new ResizeObserver(() => shown.outcome && drawLanes(shown.outcome)).observe(byId("axis"));
+copyOnClick("copy-link", () => new URL(toFragment(shown.scene), location.href).href);
+for (const id of ["rust", "rules"]) copyOnClick(`copy-${id}`, () => byId(id).textContent ?? "");
+openLink();
+startMemoryPanel();
