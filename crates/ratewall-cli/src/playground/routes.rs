@@ -39,6 +39,7 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("layout.js", JS),
     page_file!("main.js", JS),
     page_file!("memory.js", JS),
+    page_file!("notes.js", JS),
     page_file!("presets.js", JS),
     page_file!("scene.js", JS),
     page_file!("time.js", JS),

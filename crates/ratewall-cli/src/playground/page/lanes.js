@@ -2,14 +2,15 @@
 
 import { fill, formatBytes, formatCount, html, svg, verdict } from "../../web/draw.js";
 import { fit, place, shape } from "./layout.js";
+import { comeback, worstWindow } from "./notes.js";
 import { TIMELINE_TICKS } from "./scene.js";
-import { formatClock, formatSpan, ticksToTime } from "./time.js";
+import { formatSpan, ticksToTime } from "./time.js";
 import { byId, clamp } from "./widgets.js";
-import { ALGORITHMS, DEFAULT_ALGORITHM, deniedCount, explain, inOrderShown, retryPeak, worstShare } from "./words.js";
+import { ALGORITHMS, DEFAULT_ALGORITHM, deniedCount, explain, inOrderShown, worstShare } from "./words.js";
 
 /** @import { Lane, Outcome } from "./engine.js" */
 /** @import { Kind, Mark, Scale } from "./layout.js" */
-/** @typedef {{width: number, floor: number, window: number, xOf: (time: number) => number}} Frame */
+/** @import { Frame } from "./notes.js" */
 
 const MARGIN = 6;
 /** How near, in pixels, a pointer must come to a request. */
@@ -43,7 +44,7 @@ class LaneView {
    * @param {Lane} lane
    * @param {number[]} xs
    * @param {Scale} scale
-   * @param {Frame} frame
+   * @param {Omit<Frame, "marks">} frame
    */
   draw(lane, xs, scale, frame) {
     const { marks, paths } = place(lane, xs, scale, frame.floor);
@@ -58,9 +59,9 @@ class LaneView {
       class: `plot ${isHeld ? "held" : "broken"}`,
       "aria-label": `${ALGORITHMS[lane.algorithm].title}: ${counts}. The arrow keys step through the requests.`,
     }).replaceChildren(
-      ...worstWindow(lane, marks, scale, frame),
+      ...worstWindow(lane, { ...frame, marks }),
       ...Object.entries(paths).map(([kind, d]) => svg("path", { class: kind, d })),
-      ...(retryNote(lane, frame) ?? nextNote(lane, frame)),
+      ...comeback(lane, { ...frame, marks }),
     );
     const isDefault = lane.algorithm === DEFAULT_ALGORITHM;
     this.#badge.textContent = isDefault ? "default" : (lane.policy.match(/staggered|burst \d+/)?.[0] ?? "");
@@ -116,56 +117,6 @@ class LaneView {
   }
 }
 
-/**
- * Shades the window in which the most got through. It is shifted by half a mark,
- * so that a request at its start is drawn inside it and one at its end outside.
- * @param {Lane} lane
- * @param {Mark[]} marks
- * @param {Scale} scale
- * @param {Frame} frame
- */
-function worstWindow({ worst, limits }, marks, { pitch }, { width, floor, xOf }) {
-  if (worst.count === 0) return [];
-  const { window } = limits[worst.limit];
-  const [left, right] = [worst.start, worst.start + window].map((time) => Math.min(xOf(time) - pitch / 2 - 2, width));
-  const shade = svg("rect", { class: "worst", x: left, y: 3, width: Math.max(pitch + 4, right - left), height: floor, rx: 4 });
-  const label = svg("text", { class: "worst-label", x: right - 8, y: 18 }, `worst ${formatSpan(window)}`);
-  const isCovered = marks.some(({ x, y }) => y < 26 && x > right - 90 && x < right);
-  return right - left > 90 && !isCovered ? [shade, label] : [shade];
-}
-
-/**
- * Says how closely the retries came together, if there were any.
- * @param {Lane} lane
- * @param {Frame} frame
- */
-function retryNote(lane, { width, floor, window }) {
-  const { total, peak, tick } = retryPeak(lane, window);
-  if (total === 0) return null;
-  const text = `${peak === 1 ? "at most 1 retry" : `up to ${formatCount(peak)} retries`} in ${formatSpan(tick)}`;
-  return [svg("text", { class: "note end", x: width - 4, y: floor / 2 + 4 }, text)];
-}
-
-/**
- * If the scene ends on a denial, shows when that request would get in.
- * @param {Lane} lane
- * @param {Frame} frame
- */
-function nextNote({ requests }, { width, floor, window, xOf }) {
-  const last = requests.at(-1);
-  if (!last?.wait) return [];
-  const [from, to, y] = [xOf(last.time) + 8, xOf(last.time + last.wait), floor - 4];
-  const text = `next gets in at ${formatClock(last.time + last.wait, window)}`;
-  const isRoomBeside = to + 14 + text.length * 6.5 < width;
-  return [
-    svg("path", { class: "wait", d: `M${from} ${y}H${clamp(to - 7, from, width)}` }),
-    to <= width ? svg("circle", { class: "next", cx: to, cy: y, r: 3.5 }) : "",
-    isRoomBeside
-      ? svg("text", { class: "note", x: to + 10, y: y + 4 }, text)
-      : svg("text", { class: "note end", x: clamp(to + 40, 150, width - 4), y: y - 10 }, text),
-  ];
-}
-
 const views = Object.keys(ALGORITHMS).map((algorithm) => new LaneView(algorithm));
 
 /** @param {Outcome} outcome */
@@ -175,7 +126,7 @@ export function drawLanes({ lanes, window }) {
   const ordered = inOrderShown(lanes);
   const xs = ordered.map((lane) => lane.requests.map((request) => xOf(request.time)));
   const scale = fit(xs, width, height - 2 * MARGIN);
-  const frame = { width, floor: height - MARGIN, window, xOf };
+  const frame = { width, floor: height - MARGIN, pitch: scale.pitch, window, xOf };
   views.forEach((view, index) => view.draw(ordered[index], xs[index], scale, frame));
 }
 

@@ -86,8 +86,9 @@ function presetAt(link) {
   return [...SCENES, ...WORST_CASES].find((preset) => preset.link === link);
 }
 
-function openLink() {
-  const { scene, problem } = fromFragment(location.hash, OPENING);
+/** @param {string} fragment */
+function openLink(fragment) {
+  const { scene, problem } = fromFragment(fragment, OPENING);
   byId("caption").textContent = presetAt(toFragment(scene))?.caption ?? OWN_CAPTION;
   policyField.value = scene.policy;
   retryField.checked = scene.retry;
@@ -99,16 +100,19 @@ function openLink() {
 function chip({ name, link }) {
   const anchor = html("a", { href: link }, name);
   // Just after an edit the URL still names this scene, and following it would do nothing.
-  anchor.addEventListener("click", () => location.hash === link && openLink());
+  anchor.addEventListener("click", () => location.hash === link && openLink(link));
   return anchor;
 }
 
 byId("presets").append(...SCENES.map(chip), html("span", { class: "muted" }, "Worst case for"), ...WORST_CASES.map(chip));
-policyField.addEventListener("input", () => edit({ policy: policyField.value }));
+policyField.addEventListener("input", () => {
+  byId("caption").textContent = OWN_CAPTION;
+  edit({ policy: policyField.value });
+});
 retryField.addEventListener("change", () => edit({ retry: retryField.checked }));
-addEventListener("hashchange", openLink);
+addEventListener("hashchange", (event) => openLink(new URL(event.newURL).hash));
 new ResizeObserver(() => shown.outcome && drawLanes(shown.outcome)).observe(byId("axis"));
 copyOnClick("copy-link", () => new URL(toFragment(shown.scene), location.href).href);
 for (const id of ["rust", "rules"]) copyOnClick(`copy-${id}`, () => byId(id).textContent ?? "");
-openLink();
+openLink(location.hash);
 startMemoryPanel();

@@ -45,8 +45,8 @@ export const SCENES = [
     name: "Daily quota",
     link: "#policy=100/day+fixed-window&bursts=100@45~12.5,100@80~22.5",
     caption:
-      "If the plan says 100 per calendar day, a fixed window is the right choice: a late evening does not eat " +
-      "into the next morning. The logs keep the customer waiting until the evening.",
+      "If the plan says 100 per calendar day, 200 in 24 hours is no fault, and a fixed window is the right " +
+      "choice. The logs keep this customer out until the next evening.",
     headline: ({ "fixed-window": lane }) => [
       "Two days, two quotas. A fixed window ",
       stress("held", `served all ${lane.requests.length - deniedCount(lane)}`),
