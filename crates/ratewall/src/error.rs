@@ -29,8 +29,16 @@ pub enum ErrorKind {
     InvalidRequest,
     /// The server did not tell the middleware who is connected. HTTP answers it with 500.
     NoPeerAddress,
-    /// The store has no room for another key.
+    /// A store's URL, password or certificate is wrong, or it is not the kind of server that the URL says.
+    InvalidStore,
+    /// The store has no room for another key, or Redis is out of memory.
     StoreFull,
+    /// The store cannot be reached, refused the call, or has too many calls waiting.
+    StoreUnavailable,
+    /// The store did not answer in time. The call may have been charged.
+    StoreTimeout,
+    /// The store holds, for this key, a value that this release did not write. Other keys are not affected.
+    UnreadableValue,
 }
 
 impl Error {

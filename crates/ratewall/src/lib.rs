@@ -25,9 +25,12 @@ mod key;
 mod memory;
 mod policy;
 mod receipt;
+#[cfg(feature = "redis")]
+mod redis;
+mod reply;
 mod wait;
 
-pub use any::{AnyLimiter, OnStoreError, Reply};
+pub use any::{AnyLimiter, OnStoreError};
 pub use clock::ManualClock;
 pub use decision::{Decision, Decisions, Denial, Standing};
 pub use error::{Error, ErrorKind};
@@ -38,3 +41,6 @@ pub use key::{Key, KeyEncoder};
 pub use memory::{Limiter, LimiterBuilder};
 pub use policy::{Algorithm, Limit, Policy};
 pub use receipt::Receipt;
+#[cfg(feature = "redis")]
+pub use redis::{RedisLimiter, RedisStore, RedisStoreBuilder};
+pub use reply::Reply;

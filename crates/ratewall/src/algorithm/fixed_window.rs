@@ -13,6 +13,14 @@ pub(crate) struct FixedWindow {
     ends_at: Micros,
 }
 
+impl FixedWindow {
+    /// Enough of a state kept elsewhere to read its [`Usage`].
+    #[cfg(feature = "redis")]
+    pub(crate) fn reported(used: u64, ends_at: Micros) -> Self {
+        Self { used, ends_at, ..Self::default() }
+    }
+}
+
 impl Usage for FixedWindow {
     #[inline]
     fn used(&self, _: &Limit, now: Micros) -> u64 {

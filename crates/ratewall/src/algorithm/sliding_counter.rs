@@ -14,6 +14,12 @@ pub(crate) struct SlidingCounter {
 }
 
 impl SlidingCounter {
+    /// Enough of a state kept elsewhere to read its [`Usage`].
+    #[cfg(feature = "redis")]
+    pub(crate) fn reported(previous: u64, current: u64, ends_at: Micros) -> Self {
+        Self { previous, current, ends_at, written_at: 0 }
+    }
+
     /// The counters for the window that holds `now`.
     #[inline]
     fn at(&self, window: Micros, now: Micros) -> Self {

@@ -27,6 +27,14 @@ pub(crate) struct TokenBucket {
 }
 
 impl TokenBucket {
+    /// Enough of a state kept elsewhere to read its [`Usage`]: `whole` tokens and some `parts` are in use `now`.
+    #[cfg(feature = "redis")]
+    pub(crate) fn reported(limit: &Limit, now: Micros, whole: u64, parts: u64, full_at: Micros) -> Self {
+        let mut bucket = Self::default();
+        bucket.write(limit, now, product(whole, limit.window) + u128::from(parts));
+        Self { full_at, ..bucket }
+    }
+
     #[inline]
     fn parts_used(&self, limit: &Limit, now: Micros) -> u128 {
         if now >= self.full_at {

@@ -1,11 +1,12 @@
 //! A limiter on either store, with a rule for when the store cannot decide.
 
-use std::fmt;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+#[cfg(feature = "redis")]
+mod on_redis;
 
+#[cfg(feature = "redis")]
+use crate::algorithm::Verb;
 use crate::decision::Verdict;
-use crate::{Decision, Decisions, Error, ErrorKind, Key, Limiter, Policy, Receipt, Standing};
+use crate::{Decision, Decisions, Error, ErrorKind, Key, Limiter, Policy, Receipt, Reply, Standing};
 
 /// What an [`AnyLimiter`] does when its store fails, is too slow or is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,13 +39,21 @@ pub enum OnStoreError {
 /// ```
 #[derive(Clone, Debug)]
 pub struct AnyLimiter {
+    /// The store, or beside Redis, what [`OnStoreError::Local`] falls back on.
     memory: Limiter,
+    #[cfg(feature = "redis")]
+    redis: Option<crate::RedisLimiter>,
     on_store_error: OnStoreError,
 }
 
 impl From<Limiter> for AnyLimiter {
     fn from(memory: Limiter) -> Self {
-        Self { memory, on_store_error: OnStoreError::default() }
+        Self {
+            memory,
+            #[cfg(feature = "redis")]
+            redis: None,
+            on_store_error: OnStoreError::default(),
+        }
     }
 }
 
@@ -58,7 +67,12 @@ impl AnyLimiter {
     /// See [`Limiter::with_policy`].
     #[must_use]
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { memory: self.memory.with_policy(policy), ..*self }
+        Self {
+            #[cfg(feature = "redis")]
+            redis: self.redis.as_ref().map(|redis| redis.with_policy(policy.clone())),
+            memory: self.memory.with_policy(policy),
+            ..*self
+        }
     }
 
     /// The policy that it enforces.
@@ -66,7 +80,7 @@ impl AnyLimiter {
         self.memory.policy()
     }
 
-    /// How many keys it holds in this process.
+    /// How many keys it holds in this process. Those in Redis are not counted.
     pub fn key_count(&self) -> usize {
         self.memory.key_count()
     }
@@ -80,49 +94,79 @@ impl AnyLimiter {
     /// See [`Limiter::check_n`].
     #[inline]
     pub fn check_n(&self, key: impl Key, cost: u64) -> Reply<Decision> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return self.decide_on(redis, Verb::Check, &key, cost);
+        }
         Reply::ready(self.unless_full(self.memory.check_n(key, cost)))
     }
 
     /// See [`Limiter::check_all`].
     pub fn check_all(checks: &[(&Self, &dyn Key, u64)]) -> Reply<Decisions> {
+        #[cfg(feature = "redis")]
+        if checks.iter().any(|(limiter, ..)| limiter.redis.is_some()) {
+            return on_redis::check_all(checks);
+        }
+        Reply::ready(Self::check_all_in_memory(checks))
+    }
+
+    fn check_all_in_memory(checks: &[(&Self, &dyn Key, u64)]) -> Result<Decisions, Error> {
         let in_memory: Vec<_> =
             checks.iter().map(|&(limiter, key, cost)| (&limiter.memory, key, cost)).collect();
         let decisions = Limiter::check_all(&in_memory);
         let Some(full) = decisions.iter().position(|decision| decision.verdict == Verdict::StoreFull) else {
-            return Reply::ready(Ok(decisions));
+            return Ok(decisions);
         };
         // Nothing was charged. The other checks are still enforced, without this one.
         let mut others = checks.to_vec();
-        let stand_in = others.remove(full).0.without_store(store_full());
-        Reply::ready(stand_in.and_then(|stand_in| {
-            let mut decisions = Self::check_all(&others).now().expect("memory answers at once")?;
-            decisions.0.insert(full, stand_in);
-            Ok(decisions)
-        }))
+        let stand_in = others.remove(full).0.without_store(store_full())?;
+        let mut decisions = Self::check_all_in_memory(&others)?;
+        decisions.0.insert(full, stand_in);
+        Ok(decisions)
     }
 
     /// See [`Limiter::peek_n`].
     pub fn peek_n(&self, key: impl Key, cost: u64) -> Reply<Decision> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return self.decide_on(redis, Verb::Peek, &key, cost);
+        }
         Reply::ready(self.unless_full(self.memory.peek_n(key, cost)))
     }
 
     /// See [`Limiter::charge`].
     pub fn charge(&self, key: impl Key, cost: u64) -> Reply<Decision> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return self.decide_on(redis, Verb::Charge, &key, cost);
+        }
         Reply::ready(self.unless_full(self.memory.charge(key, cost)))
     }
 
     /// See [`Limiter::refund`].
     pub fn refund(&self, receipt: Receipt, amount: u64) -> Reply<u64> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = self.redis.as_ref().filter(|redis| redis.gave(&receipt)) {
+            return redis.refund(receipt, amount);
+        }
         Reply::ready(Ok(self.memory.refund(receipt, amount)))
     }
 
     /// See [`Limiter::refill`].
     pub fn refill(&self, key: impl Key, amount: u64) -> Reply<u64> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return self.refill_on(redis, &key, amount);
+        }
         Reply::ready(Ok(self.memory.refill(key, amount)))
     }
 
     /// See [`Limiter::reset`].
     pub fn reset(&self, key: impl Key) -> Reply<bool> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return self.reset_on(redis, &key);
+        }
         Reply::ready(Ok(self.memory.reset(key)))
     }
 
@@ -142,37 +186,4 @@ impl AnyLimiter {
 
 fn store_full() -> Error {
     Error::new(ErrorKind::StoreFull, "the store is full of keys that are still in use; raise max_keys")
-}
-
-/// The answer to a verb of an [`AnyLimiter`]: a future that borrows nothing.
-#[must_use = "a decision limits nothing unless it is acted on"]
-pub struct Reply<T>(Option<Result<T, Error>>);
-
-impl<T> Reply<T> {
-    #[inline]
-    fn ready(result: Result<T, Error>) -> Self {
-        Self(Some(result))
-    }
-
-    /// The answer without a runtime if it is already there, as it always is on
-    /// the memory store. Otherwise the reply comes back, to be awaited.
-    #[inline]
-    pub fn now(mut self) -> Result<Result<T, Error>, Self> {
-        self.0.take().ok_or(self)
-    }
-}
-
-impl<T: Unpin> Future for Reply<T> {
-    type Output = Result<T, Error>;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.take().map_or(Poll::Pending, Poll::Ready)
-    }
-}
-
-impl<T> fmt::Debug for Reply<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reply").finish_non_exhaustive()
-    }
 }

@@ -1,0 +1,60 @@
+//! The future that a verb returns.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::Error;
+
+/// The answer to a verb that has already started: a future that borrows nothing.
+///
+/// Dropping it does not call the verb back.
+#[must_use = "a decision limits nothing unless it is acted on"]
+pub struct Reply<T>(State<T>);
+
+enum State<T> {
+    Ready(Option<Result<T, Error>>),
+    #[cfg(feature = "redis")]
+    Pending(Pin<Box<dyn Future<Output = Result<T, Error>> + Send + Sync>>),
+}
+
+impl<T> Reply<T> {
+    #[inline]
+    pub(crate) fn ready(result: Result<T, Error>) -> Self {
+        Self(State::Ready(Some(result)))
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn pending(answer: impl Future<Output = Result<T, Error>> + Send + Sync + 'static) -> Self {
+        Self(State::Pending(Box::pin(answer)))
+    }
+
+    /// The answer without a runtime if it is already there, as it always is on
+    /// the memory store. Otherwise the reply comes back, to be awaited.
+    #[inline]
+    pub fn now(self) -> Result<Result<T, Error>, Self> {
+        match self.0 {
+            State::Ready(Some(result)) => Ok(result),
+            state => Err(Self(state)),
+        }
+    }
+}
+
+impl<T: Unpin> Future for Reply<T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, _context: &mut Context<'_>) -> Poll<Self::Output> {
+        match &mut self.0 {
+            State::Ready(result) => result.take().map_or(Poll::Pending, Poll::Ready),
+            #[cfg(feature = "redis")]
+            State::Pending(answer) => answer.as_mut().poll(_context),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").finish_non_exhaustive()
+    }
+}
