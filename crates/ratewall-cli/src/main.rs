@@ -2,6 +2,7 @@
 
 mod failure;
 mod playground;
+mod replay;
 mod rules;
 mod simulate;
 mod validate;
@@ -20,6 +21,8 @@ use failure::Failure;
 #[derive(Parser)]
 #[command(name = "ratewall", version)]
 enum Command {
+    /// Show what a limit would have done to the requests in a log
+    Replay(Box<replay::Args>),
     /// Check a rules file, and print how it was understood
     Validate {
         /// The rules file
@@ -36,6 +39,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Replay(args) => replay::run(&args),
         Command::Validate { file } => validate::run(&file),
         Command::Playground(args) => playground::run(args),
         Command::Completions { shell } => print_completions(shell),

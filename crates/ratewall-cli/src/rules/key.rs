@@ -88,7 +88,7 @@ impl fmt::Display for Repeated {
 impl std::error::Error for Repeated {}
 
 /// One part of a [`RuleKey`]. The kinds never mix, so no header can spend an address's quota.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum KeyPart<'a> {
     /// Cut to its prefix already, if it is IPv6.
     Address(IpAddr),
@@ -126,7 +126,7 @@ impl<'a> KeyPart<'a> {
 }
 
 /// A rule's key for one request: a part for each of its [`KeySource`]s.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RuleKey<'a>(pub SmallVec<[KeyPart<'a>; 1]>);
 
 impl Key for RuleKey<'_> {

@@ -55,14 +55,15 @@ impl Span {
     fn admit(&mut self, request: Request) {
         let Request { time, key, cost } = request;
         while let Some(old) = self.requests.pop_front_if(|old| old.time + self.worst.window <= time) {
-            self.cost_by_key[old.key as usize] -= old.cost;
+            let in_span = &mut self.cost_by_key[old.key as usize];
+            *in_span = in_span.saturating_sub(old.cost);
         }
         self.requests.push_back(request);
         if self.cost_by_key.len() <= key as usize {
             self.cost_by_key.resize(key as usize + 1, 0);
         }
         let in_span = &mut self.cost_by_key[key as usize];
-        *in_span += cost;
+        *in_span = in_span.saturating_add(cost);
         if *in_span > self.worst.cost {
             self.worst = WorstWindow { cost: *in_span, key, end: time, ..self.worst };
         }

@@ -1,0 +1,51 @@
+//! The command line of `ratewall replay`.
+
+use std::path::PathBuf;
+
+use super::read::TimeUnit;
+use crate::rules::RulesArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ratewall replay /var/log/nginx/access.log* --limit 100/min --suggest
+  ratewall replay access.log --rules rules.toml --compare --html report.html
+  ratewall replay calls.csv --limit 400000/min --key customer --cost tokens")]
+pub struct Args {
+    /// Access logs, JSON Lines or CSV, plain or gzip, in any order; - is standard input
+    #[arg(value_name = "FILE", default_value = "-")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub rules: RulesArgs,
+
+    /// The field that says who asked, such as user, x-api-key or forwarded_for [default: key, or the client's address]
+    #[arg(long, value_name = "FIELD", help_heading = "Fields")]
+    pub key: Option<String>,
+    /// The field that says when [default: time, timestamp, ts or the like]
+    #[arg(long, value_name = "FIELD", help_heading = "Fields")]
+    pub time: Option<String>,
+    /// The field that says how much each request costs, such as bytes [default: cost, or 1 each]
+    #[arg(long, value_name = "FIELD", help_heading = "Fields")]
+    pub cost: Option<String>,
+    /// The unit of times that are bare numbers [default: by their size]
+    #[arg(long, value_name = "UNIT", help_heading = "Fields", ignore_case = true)]
+    pub time_unit: Option<TimeUnit>,
+    /// How times are written, as for strptime: "%d/%m/%Y %H:%M:%S"
+    #[arg(long, value_name = "FORMAT", help_heading = "Fields", conflicts_with = "time_unit")]
+    pub time_format: Option<String>,
+
+    /// Run all five algorithms side by side
+    #[arg(long, help_heading = "Report")]
+    pub compare: bool,
+    /// Find the smallest limits that would have left 99%, 99.9% and all of the clients untouched
+    #[arg(long, help_heading = "Report")]
+    pub suggest: bool,
+    /// Print the report as JSON
+    #[arg(long, help_heading = "Report")]
+    pub json: bool,
+    /// Also write the report as one self-contained web page
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    pub html: Option<PathBuf>,
+    /// Also write a CSV with each request's decision; - prints it in place of the report
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    pub decisions: Option<PathBuf>,
+}

@@ -1,0 +1,104 @@
+//! CSV, as programs and spreadsheets save it.
+
+use std::io::{Cursor, SeekFrom};
+
+use csv::{ByteRecord, Position, Reader, ReaderBuilder};
+use memchr::memchr;
+
+use super::fields::{Fields, TIME};
+use super::problem::Problem;
+use super::source::{Chunk, has_odd_quotes};
+use super::time::TimeParser;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How many rows may come before the header.
+const MAX_TITLE_ROWS: usize = 30;
+
+#[derive(Clone)]
+pub struct Header {
+    pub delimiter: u8,
+    pub names: Vec<String>,
+    pub line: u64,
+}
+
+impl Header {
+    /// The row that names a time field above a time or, failing that, the widest row.
+    pub fn find(sample: &Chunk, fields: &Fields, times: &mut TimeParser<'_>) -> Option<Self> {
+        let mut candidates = Vec::new();
+        for delimiter in DELIMITERS {
+            let (mut rows, mut headers) = (Rows::new(sample, delimiter), Vec::new());
+            while let Some((line, cells)) = rows.next().filter(|_| headers.len() <= MAX_TITLE_ROWS) {
+                let name = |cell| String::from_utf8_lossy(unquoted(cell)).trim().to_owned();
+                headers.push(Self {
+                    delimiter,
+                    names: cells.into_iter().flatten().map(name).collect(),
+                    line,
+                });
+            }
+            for (place, header) in headers.iter().enumerate() {
+                let column = fields.best(TIME, &header.names);
+                let below = column.and_then(|column| headers.get(place + 1)?.names.get(column));
+                let is_time =
+                    |cell: &String| !matches!(times.parse(cell.as_bytes()), Err(Problem::Unreadable(_)));
+                let width = header.names.iter().filter(|name| !name.is_empty()).count();
+                candidates.push(((column.is_some(), width, below.is_some_and(is_time)), header.clone()));
+            }
+        }
+        // Of equals, the first.
+        candidates.into_iter().rev().max_by_key(|(merit, _)| *merit).map(|(_, header)| header)
+    }
+}
+
+/// The CSV reader keeps the quotes of a cell that has a space before it.
+pub fn unquoted(cell: &[u8]) -> &[u8] {
+    match cell {
+        [b' ', rest @ ..] => {
+            rest.trim_ascii().strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(rest)
+        }
+        _ => cell,
+    }
+}
+
+/// The rows of a chunk that are not blank.
+pub struct Rows<'a> {
+    chunk: &'a Chunk,
+    reader: Reader<Cursor<&'a [u8]>>,
+    cells: ByteRecord,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(chunk: &'a Chunk, delimiter: u8) -> Self {
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(delimiter).has_headers(false).flexible(true);
+        Self { chunk, reader: builder.from_reader(Cursor::new(&chunk.text)), cells: ByteRecord::new() }
+    }
+
+    /// A row's line number and cells.
+    pub fn next(&mut self) -> Option<(u64, Result<&ByteRecord, Problem>)> {
+        loop {
+            let before = self.reader.position().clone();
+            if !self.reader.read_byte_record(&mut self.cells).expect("any bytes in memory are flexible CSV") {
+                return None;
+            }
+            if self.cells.as_slice().trim_ascii().is_empty() {
+                continue;
+            }
+            let end = self.reader.position().byte() as usize;
+            let text = &self.chunk.text[before.byte() as usize..end];
+            let (blank, text) = text.split_at(text.iter().take_while(|byte| b"\r\n".contains(byte)).count());
+            let line = before.line() + blank.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            let number = self.chunk.first_line + line - 1;
+            // A quote that is never closed would swallow the rows after it.
+            if self.reader.position().line() > line + 1
+                && has_odd_quotes(text)
+                && let Some(length) = memchr(b'\n', text)
+            {
+                let mut next = Position::new();
+                next.set_byte((end - text.len() + length + 1) as u64).set_line(line + 1);
+                self.reader.seek_raw(SeekFrom::Start(next.byte()), next).expect("a place in memory");
+                return Some((number, Err(Problem::Unreadable("a quote is never closed"))));
+            }
+            return Some((number, Ok(&self.cells)));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The many ways that logs write a time. One with no zone is in UTC.
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+use super::number::Decimal;
+use super::problem::Problem;
+use crate::simulate::Micros;
+
+const LOG_FORMAT: &str = "%d/%b/%Y:%H:%M:%S%.f %z";
+/// Dates with one reading.
+const DATES: [&str; 7] =
+    ["%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d, %Y", "%Y/%m/%d", "%Y-%m-%d"];
+/// The day first, and the month first.
+const DATES_EITHER_WAY: [[&str; 2]; 2] = [["%d/%m/%Y", "%m/%d/%Y"], ["%d-%m-%Y", "%m-%d-%Y"]];
+const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+/// The year 5138 in seconds, and 1973 in milliseconds.
+const TOO_LARGE_FOR_SECONDS: u64 = 100_000_000_000;
+
+/// The value is the power of ten that makes it microseconds.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum TimeUnit {
+    #[value(alias = "seconds")]
+    S = 6,
+    #[value(alias = "milliseconds")]
+    Ms = 3,
+    #[value(alias = "microseconds", alias = "µs")]
+    Us = 0,
+    #[value(alias = "nanoseconds")]
+    Ns = -3,
+}
+
+pub struct TimeParser<'a> {
+    unit: Option<TimeUnit>,
+    format: Option<&'a str>,
+    /// The last date that was read, which a busy log repeats.
+    last: (Vec<u8>, Micros),
+}
+
+impl<'a> TimeParser<'a> {
+    pub fn new(unit: Option<TimeUnit>, format: Option<&'a str>) -> Self {
+        Self { unit, format, last: (Vec::new(), 0) }
+    }
+
+    pub fn parse(&mut self, text: &[u8]) -> Result<Micros, Problem> {
+        if !text.is_empty() && text == self.last.0 {
+            return Ok(self.last.1);
+        }
+        let time = match (self.format, Decimal::parse(text)) {
+            (Some(format), _) => {
+                by_format(format, text).ok_or(Problem::Unreadable("the time does not fit --time-format"))?
+            }
+            (None, Some(number)) => {
+                return self.since_epoch(number).ok_or(Problem::Unreadable("the time is too large"));
+            }
+            (None, None) => parse_date(text)?,
+        };
+        self.last.1 =
+            time.as_microsecond().try_into().map_err(|_| Problem::Unreadable("the time is before 1970"))?;
+        text.clone_into(&mut self.last.0);
+        Ok(self.last.1)
+    }
+
+    fn since_epoch(&self, number: Decimal) -> Option<Micros> {
+        let in_unit = |unit: TimeUnit| number.scaled(unit as i32);
+        match self.unit {
+            Some(unit) => in_unit(unit).filter(|&time| time <= Timestamp::MAX.as_microsecond() as Micros),
+            None => [TimeUnit::S, TimeUnit::Ms, TimeUnit::Us, TimeUnit::Ns]
+                .into_iter()
+                .find_map(|unit| in_unit(unit).filter(|&time| time < TOO_LARGE_FOR_SECONDS * 1_000_000)),
+        }
+    }
+}
+
+fn parse_date(text: &[u8]) -> Result<Timestamp, Problem> {
+    let usual = if text.get(2) == Some(&b'/') { by_format(LOG_FORMAT, text) } else { iso_8601(text) };
+    if let Some(time) = usual {
+        return Ok(time);
+    }
+    for [day_first, month_first] in DATES_EITHER_WAY {
+        match (by_date_format(day_first, text), by_date_format(month_first, text)) {
+            (Some(one), Some(other)) if one != other => {
+                return Err(Problem::Ambiguous(format!(
+                    "the date {:?} is ambiguous: it may have the day or the month first; write dates as \
+                     2024-01-31, or say how they are written, as in --time-format \"{day_first} %H:%M:%S%.f\"",
+                    String::from_utf8_lossy(text)
+                )));
+            }
+            (Some(time), _) | (_, Some(time)) => return Ok(time),
+            (None, None) => {}
+        }
+    }
+    let time = DATES.into_iter().find_map(|format| by_date_format(format, text));
+    time.ok_or(Problem::Unreadable("the time is not ISO 8601, a log's date or a number; see --time-format"))
+}
+
+fn iso_8601(text: &[u8]) -> Option<Timestamp> {
+    let pieces = Pieces::parse(text).ok()?;
+    in_zone(pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN)), pieces.to_numeric_offset())
+}
+
+fn by_format(format: &str, text: &[u8]) -> Option<Timestamp> {
+    let parts = BrokenDownTime::parse(format, text).ok()?;
+    parts.timestamp().or_else(|| in_zone(parts.to_datetime().ok()?, parts.offset()))
+}
+
+/// A date in `format`, then perhaps a time of day, then perhaps a zone.
+fn by_date_format(format: &str, text: &[u8]) -> Option<Timestamp> {
+    let (parts, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    let date: Date = parts.to_date().ok()?;
+    let (time, zone) = match &text[length..] {
+        [] => (Time::MIN, &[][..]),
+        [b' ' | b'T' | b':' | b',', rest @ ..] => CLOCKS.into_iter().find_map(|clock| {
+            let rest = rest.trim_ascii_start();
+            let (parts, length) = BrokenDownTime::parse_prefix(clock, rest).ok()?;
+            Some((parts.to_time().ok()?, rest[length..].trim_ascii()))
+        })?,
+        _ => return None,
+    };
+    let offset = match zone {
+        b"" | b"Z" | b"UTC" | b"GMT" => None,
+        _ => Some(
+            ["%z", "%:z"]
+                .into_iter()
+                .find_map(|format| BrokenDownTime::parse(format, zone).ok()?.offset())?,
+        ),
+    };
+    in_zone(date.to_datetime(time), offset)
+}
+
+fn in_zone(time: DateTime, offset: Option<Offset>) -> Option<Timestamp> {
+    offset.unwrap_or(Offset::UTC).to_timestamp(time).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOON: Micros = 1_700_136_000_000_000;
+
+    fn parse(text: &str) -> Result<Micros, Problem> {
+        TimeParser::new(None, None).parse(text.as_bytes())
+    }
+
+    #[test]
+    fn every_spelling_of_a_time_agrees() {
+        let spellings = "2023-11-16T12:00:00Z|2023-11-16 12:00:00|2023-11-16T17:30:00+05:30|2023-11-16T13:00:00+0100|\
+            2023-11-16 13:00:00 +0100|2023-11-16 12:00:00 UTC|16/Nov/2023:08:00:00 -0400|16/Nov/2023:12:00:00|\
+            2023/11/16 12:00|16.11.2023 12:00:00|16/11/2023 12:00|11/16/2023 12:00:00 PM|16 Nov 2023 12:00:00|\
+            1700136000|1700136000000|1700136000000000|1700136000000000999|1.700136e9|1700136000,000";
+        for text in spellings.split('|') {
+            assert_eq!(parse(text), Ok(NOON), "{text}");
+        }
+    }
+
+    #[test]
+    fn microseconds_are_exact() {
+        for text in ["1700136000.123457", "1700136000123.457", "2023-11-16 12:00:00.1234579"] {
+            assert_eq!(parse(text), Ok(NOON + 123_457), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_unit_or_a_format_settles_what_is_otherwise_guessed_or_refused() {
+        assert_eq!(parse("1500"), Ok(1_500_000_000));
+        assert_eq!(TimeParser::new(Some(TimeUnit::Ms), None).parse(b"1500"), Ok(1_500_000));
+        assert!(
+            matches!(parse("01/02/2024 10:00"), Err(Problem::Ambiguous(why)) if why.contains("01/02/2024"))
+        );
+        let day_first = TimeParser::new(None, Some("%d/%m/%Y %H:%M")).parse(b"01/02/2024 10:00");
+        assert_eq!(day_first, parse("2024-02-01T10:00Z"));
+    }
+
+    #[test]
+    fn what_is_no_time_is_unreadable() {
+        for text in [
+            "",
+            "-1",
+            "soon",
+            "1e40",
+            "1969-12-31T00:00:00Z",
+            "2023-02-30",
+            "2023-11-16 12:00:00 PST",
+            "12:00",
+        ] {
+            assert!(matches!(parse(text), Err(Problem::Unreadable(_))), "{text}");
+        }
+    }
+}
