@@ -6,7 +6,6 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use ratewall::{Algorithm, Decision, Key, KeyEncoder, Limiter, ManualClock};
 use rayon::prelude::*;
-use smallvec::SmallVec;
 
 use super::tally::{RuleCounter, RuleTally, Timeline};
 use super::traffic::{Match, Record, Share, Traffic};
@@ -51,10 +50,10 @@ impl<'a> Pass<'a> {
     }
 
     fn run_share(&self, share: &'a Share, recast: &Rules, readings: &[Micros]) -> Tally<'a> {
-        let decider = Decider::new(share, recast);
+        let mut decider = Decider::new(share, recast);
         let rules = self.rules.list.iter().zip(&share.keys);
         let mut counters: Vec<_> =
-            rules.map(|(rule, keys)| RuleCounter::new(rule, keys, self.timeline)).collect();
+            rules.map(|(rule, keys)| RuleCounter::new(rule, &keys.list, self.timeline)).collect();
         let (mut allowed, mut rest) = (0, share.requests.as_slice());
         for reading in readings.iter().copied().map(Some).chain([None]) {
             let due = rest
@@ -108,6 +107,8 @@ pub struct Decider<'a> {
     limiters: Limiters,
     /// One for each rule.
     stores: Vec<Limiter>,
+    /// Those of the request being decided.
+    hits: Vec<Hit<NumberedKey<'a>>>,
 }
 
 impl<'a> Decider<'a> {
@@ -116,13 +117,13 @@ impl<'a> Decider<'a> {
         let limiters = Limiters::new(rules, |rule| {
             stores.push_mut(simulate::limiter(rule.policies[0].clone(), &clock)).clone().into()
         });
-        Self { share, rules, clock, limiters, stores }
+        Self { share, rules, clock, limiters, stores, hits: Vec::new() }
     }
 
     /// Says whether the request passed. `report` gets each rule's own decision, and whether it was charged.
     #[inline]
     pub fn decide(
-        &self,
+        &mut self,
         request: &Record,
         report: impl FnMut(&Hit<NumberedKey<'a>>, &Decision, bool),
     ) -> bool {
@@ -131,10 +132,11 @@ impl<'a> Decider<'a> {
             let (policy, is_shadow) = (rule.policy_of(key), rule.is_shadow);
             Hit { rule: found.rule as usize, policy, is_shadow, key: NumberedKey { key, number: found.key } }
         };
-        let hits: SmallVec<[_; 4]> = self.share.matches(request).iter().map(hit).collect();
+        self.hits.clear();
+        self.hits.extend(self.share.matches(request).iter().map(hit));
         self.clock.set(Duration::from_micros(request.time));
         self.limiters
-            .decide_in_memory(&hits, request.cost, report)
+            .decide_in_memory(&self.hits, request.cost, report)
             .expect("a store with no cap is never full")
     }
 }

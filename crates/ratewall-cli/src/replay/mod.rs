@@ -5,6 +5,7 @@
 
 mod args;
 mod decide;
+mod keys;
 mod label;
 mod read;
 mod report;

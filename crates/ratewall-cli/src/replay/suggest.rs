@@ -28,7 +28,8 @@ pub fn suggest(traffic: &Traffic, place: usize, rule: &Rule) -> Vec<Vec<Suggesti
     let for_limit = |&limit: &Limit| {
         let clients = traffic.shares.par_iter().zip(&requests).flat_map_iter(|(share, requests)| {
             let of_keys = requests.chunk_by(|one, next| one.key == next.key);
-            let keyed = of_keys.map(move |requests| (&share.keys[place][requests[0].key as usize], requests));
+            let keyed =
+                of_keys.map(move |requests| (&share.keys[place].list[requests[0].key as usize], requests));
             keyed
                 .filter(|(key, _)| rule.policy_of(key) == 0)
                 .map(move |(key, requests)| Client::new(key, requests, limit))

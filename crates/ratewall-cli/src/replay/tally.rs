@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use ratewall::Decision;
 
-use super::traffic::{Keys, Record};
+use super::traffic::Record;
 use crate::rules::{Rule, RuleKey};
 use crate::simulate::{Micros, Request, WindowMeter};
 
@@ -90,7 +90,7 @@ impl RuleTally<'_> {
 pub struct RuleCounter<'a> {
     tally: RuleTally<'a>,
     timeline: Timeline,
-    keys: &'a Keys,
+    keys: &'a [RuleKey<'static>],
     by_key: Vec<KeyCount>,
     /// One for each policy.
     meters: Vec<WindowMeter>,
@@ -103,7 +103,7 @@ struct KeyCount {
 }
 
 impl<'a> RuleCounter<'a> {
-    pub fn new(rule: &Rule, keys: &'a Keys, timeline: Timeline) -> Self {
+    pub fn new(rule: &Rule, keys: &'a [RuleKey<'static>], timeline: Timeline) -> Self {
         let zeros = vec![0; timeline.steps];
         Self {
             tally: RuleTally {

@@ -11,18 +11,17 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 use foldhash::fast::{FixedState, RandomState};
-use indexmap::IndexSet;
 use itertools::Itertools;
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
-use crate::rules::{Hits, KeyPart, RuleKey, Rules};
+use super::keys::Keys;
+use crate::rules::{Hit, KeyPart, RuleKey, Rules};
 use crate::simulate::Micros;
 
 const MAX_SHARES: usize = 64;
 /// Each share needs a limiter for each rule, so many rules get fewer shares.
 const MAX_LIMITERS: usize = 1024;
-
-pub type Keys = IndexSet<RuleKey<'static>, RandomState>;
 
 pub struct Traffic {
     pub shares: Vec<Share>,
@@ -70,7 +69,7 @@ impl Share {
     }
 
     pub fn key(&self, Match { rule, key }: Match) -> &RuleKey<'static> {
-        &self.keys[rule as usize][key as usize]
+        &self.keys[rule as usize].list[key as usize]
     }
 }
 
@@ -81,11 +80,9 @@ impl Traffic {
 
     /// A key that several rules count is one key.
     pub fn key_count(&self) -> usize {
-        let count = |share: &Share| {
-            let mut sets: Vec<_> = share.keys.iter().collect();
-            sets.sort_by_key(|keys| keys.len());
-            let largest = sets.pop().expect("there is a rule");
-            largest.len() + sets.into_iter().flatten().filter(|key| !largest.contains(*key)).unique().count()
+        let count = |share: &Share| match share.keys.as_slice() {
+            [keys] => keys.list.len(),
+            several => several.iter().flat_map(|keys| &keys.list).collect::<foldhash::HashSet<_>>().len(),
         };
         self.shares.par_iter().map(count).sum()
     }
@@ -96,6 +93,7 @@ pub struct Collector {
     shares: Vec<Mutex<Share>>,
     /// For each rule, the part of its key by which requests are dealt. Empty if there is one share.
     dealt_by: Vec<usize>,
+    hasher: RandomState,
 }
 
 impl Collector {
@@ -111,9 +109,13 @@ impl Collector {
         let share = |_| Share {
             requests: Vec::new(),
             matches: Vec::new(),
-            keys: vec![IndexSet::default(); rules.list.len()],
+            keys: vec![Keys::default(); rules.list.len()],
         };
-        Self { shares: (0..count).map(share).map(Mutex::new).collect(), dealt_by }
+        Self {
+            shares: (0..count).map(share).map(Mutex::new).collect(),
+            dealt_by,
+            hasher: RandomState::default(),
+        }
     }
 
     pub fn batch(&self) -> Batch<'_> {
@@ -136,8 +138,7 @@ impl Collector {
     }
 }
 
-/// One thread's latest requests. Handing them over together takes few locks,
-/// and lets the processor wait for several cache misses at once.
+/// One thread's latest requests, which are handed over together to take few locks.
 pub struct Batch<'a> {
     collector: &'a Collector,
     shares: Vec<Pending>,
@@ -146,19 +147,34 @@ pub struct Batch<'a> {
 #[derive(Default)]
 struct Pending {
     requests: Vec<Record>,
-    matches: Vec<(u32, RuleKey<'static>)>,
+    matches: Vec<PendingMatch>,
+}
+
+struct PendingMatch {
+    rule: usize,
+    key: RuleKey<'static>,
+    hash: u64,
 }
 
 impl Batch<'_> {
-    pub fn add(&mut self, time: Micros, cost: u64, origin: Origin, hits: Hits<'_>) {
-        let part = hits.first().and_then(|hit| Some(&hit.key.0[*self.collector.dealt_by.get(hit.rule)?]));
+    #[inline]
+    pub fn add(&mut self, time: Micros, cost: u64, origin: Origin, hits: &[Hit<RuleKey<'_>>]) {
+        let Collector { dealt_by, hasher, .. } = self.collector;
+        let part = hits.first().and_then(|hit| Some(&hit.key.0[*dealt_by.get(hit.rule)?]));
         // A fixed seed keeps reports repeatable. Keys aimed at one share only lose the other cores.
-        let share = (FixedState::default().hash_one(part) >> 32) as usize % self.shares.len();
-        let pending = &mut self.shares[share];
+        let share = (FixedState::default().hash_one(part) >> 32) as u32 % self.shares.len() as u32;
+        let pending = &mut self.shares[share as usize];
         let start = pending.matches.len() as u32;
         for hit in hits {
-            let key = RuleKey(hit.key.0.into_iter().map(KeyPart::into_owned).collect());
-            pending.matches.push((hit.rule as u32, key));
+            let key = match hit.key.0.as_slice() {
+                [part] => SmallVec::from_buf([part.clone().into_owned()]),
+                parts => parts.iter().cloned().map(KeyPart::into_owned).collect(),
+            };
+            pending.matches.push(PendingMatch {
+                rule: hit.rule,
+                key: RuleKey(key),
+                hash: hasher.hash_one(&hit.key),
+            });
         }
         pending.requests.push(Record { time, cost, origin, matches: start..pending.matches.len() as u32 });
     }
@@ -173,8 +189,11 @@ impl Batch<'_> {
                 matches: offset + request.matches.start..offset + request.matches.end,
                 ..request
             }));
-            let numbered = |(rule, key)| Match { rule, key: keys[rule as usize].insert_full(key).0 as u32 };
-            matches.extend(pending.matches.drain(..).map(numbered));
+            pending.matches.iter().for_each(|found| keys[found.rule].warm(found.hash));
+            matches.extend(pending.matches.drain(..).map(|PendingMatch { rule, key, hash }| Match {
+                rule: rule as u32,
+                key: keys[rule].number(key, hash, &self.collector.hasher),
+            }));
         }
         Ok(())
     }

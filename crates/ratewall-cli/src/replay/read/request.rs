@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::fields::{FIRST_HEADER, FORWARDED, Fields, HOST, KEY, METHOD, PEER, REQUEST_LINE, Row, TARGET};
 use super::problem::Problem;
-use crate::rules::{Client, Header, Hits, Request, Rules};
+use crate::rules::{Client, Header, Hit, Request, RuleKey, Rules};
 
 /// The line's key or, without one, its address as the server would find it.
 pub fn client<'a>(row: &'a Row, fields: &Fields, clients: &ClientAddress) -> Option<Client<'a>> {
@@ -49,15 +49,15 @@ pub fn with_hits(
     client: Client<'_>,
     fields: &Fields,
     rules: &Rules,
-    take: impl FnOnce(Hits<'_>),
+    take: impl FnOnce(&[Hit<RuleKey<'_>>]),
 ) -> Result<(), Problem> {
     let mut request_line = row.get(REQUEST_LINE).unwrap_or_default().split(|&byte| byte == b' ');
     let (method, target) = (request_line.next(), request_line.find(|word| !word.is_empty()));
     let target = row.get(TARGET).or(target).unwrap_or_default();
-    let headers: SmallVec<[_; 4]> = (FIRST_HEADER..)
-        .zip(&fields.headers)
-        .filter_map(|(role, name)| Some(Header { name, value: row.get(role)? }))
-        .collect();
+    let mut headers = SmallVec::<[_; 4]>::new();
+    for (role, name) in (FIRST_HEADER..).zip(&fields.headers) {
+        headers.extend(row.get(role).map(|value| Header { name, value }));
+    }
     let request = Request {
         client,
         method: row.get(METHOD).or(method).unwrap_or_default(),
@@ -65,8 +65,11 @@ pub fn with_hits(
         target,
         headers: &headers,
     };
-    let hits = rules.matches(&request);
-    hits.map(take).map_err(|_| Problem::Unreadable("it repeats a query parameter that a rule is keyed by"))
+    rules
+        .matches(&request)
+        .as_deref()
+        .map(take)
+        .map_err(|_| Problem::Unreadable("it repeats a query parameter that a rule is keyed by"))
 }
 
 /// The host of a target that is a whole URL, as ALB's are.

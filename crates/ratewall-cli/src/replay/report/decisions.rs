@@ -38,8 +38,8 @@ pub fn write_decisions(
     progress: &ProgressBar,
 ) -> io::Result<()> {
     let shares = traffic.shares.iter().map(|share| {
-        let decider = Decider::new(share, rules);
-        share.requests.iter().map(move |request| decide(&decider, request))
+        let mut decider = Decider::new(share, rules);
+        share.requests.iter().map(move |request| decide(&mut decider, request))
     });
     let mut rows = shares.kmerge_by(|one, other| one.request.order() < other.request.order());
     let mut next_rows = || rows.by_ref().take(ROWS_AT_ONCE).collect_vec();
@@ -56,7 +56,7 @@ pub fn write_decisions(
     Ok(())
 }
 
-fn decide<'a>(decider: &Decider<'a>, request: &'a Record) -> Row<'a> {
+fn decide<'a>(decider: &mut Decider<'a>, request: &'a Record) -> Row<'a> {
     let mut binding: Option<Binding<'a>> = None;
     let is_allowed = decider.decide(request, |hit, decision, _| {
         let retry_after_ms =
