@@ -14,6 +14,7 @@ local time = call('TIME')
 local server_clock = time[1] * 1e6 + time[2]
 local values = #KEYS > 0 and call('MGET', unpack(KEYS))
 local next_mark = unpack_from('<I4', ARGV[2])
+-- By key: the entry once it has been read, or false if the value has changed since MGET.
 local entries, changed, grace = {}, {}, 1
 
 local function read_request(bytes)
@@ -28,6 +29,11 @@ local function read_request(bytes)
       cost = cost, need = need, stagger = stagger,
     }
     place = after
+  end
+  local limit = #request == 1 and request[1]
+  if verb == CHECK and limit and limit.tag % 256 == STRICT_WINDOW and limit.count > SLICES and limit.cost > 0 then
+    local width = time_width(limit.window)
+    request.usual, limit.time_format, limit.time_span = limit, '<I' .. DIGITS[width], 256 ^ width
   end
   return request
 end
@@ -84,6 +90,25 @@ local function decide(request, offset)
   return answers[2] and table.concat(answers) or answers[1]
 end
 
+-- The usual check, in a third of the time: one strict window that has room, has nothing to drop, and
+-- adds the cost to its newest run. It overwrites a few bytes and builds no table. Otherwise it returns nothing.
+local function join_newest_run(limit, now, index)
+  local key, value = KEYS[index], values[index]
+  if not value or #value < 38 or entries[key] ~= nil then return end
+  local format, mark, tag, length, newest, total, last, run_length = unpack_from('<I2I4I6I3I7I5I5I5', value)
+  local window, cost, age = limit.window, limit.cost, now - newest + run_length
+  if format ~= VERSION * 256 + MAGIC or tag ~= limit.tag or #value < 15 + length then return end
+  if now < newest or total == 0 or total + cost > limit.capacity or age > window / SLICES then return end
+  local oldest = now
+  if length > 23 then
+    oldest = newest - (newest - unpack_from(limit.time_format, value, 39)) % limit.time_span
+    if now >= oldest + window then return end
+  end
+  call('SETRANGE', key, '15', pack('<I7I5I5I5', now, total + cost, last + cost, age))
+  entries[key] = false
+  return pack(ANSWER, mark, now, now, total + cost, now, oldest, 0)
+end
+
 local function give_back(request, offset)
   local entry, most = entry_at(offset + 1), 0
   local is_refill = request.verb == REFILL
@@ -115,16 +140,21 @@ local function reset(request, offset)
   return was_live and 1 or 0
 end
 
+-- A call that fails is answered with a status that says why, and the others carry on.
+local function run(request, offset)
+  local verb = request.verb
+  local succeeded, answer = pcall(verb <= CHARGE and decide or verb == RESET and reset or give_back, request, offset)
+  return succeeded and answer or { ok = type(answer) == 'table' and answer.err or answer }
+end
+
 local requests, answers, offset = {}, {}, 0
 for index = 3, #ARGV do requests[index - 3] = read_request(ARGV[index]) end
 local order = { string.byte(ARGV[2], 5, -1) }
 for index = 1, #order do
   local request = requests[order[index]]
-  local verb = request.verb
-  local succeeded, answer = pcall(verb <= CHARGE and decide or verb == RESET and reset or give_back, request, offset)
-  answers[index] = succeeded and answer or { ok = type(answer) == 'table' and answer.err or answer }
+  answers[index] = request.usual and join_newest_run(request.usual, request.clock, offset + 1) or run(request, offset)
   offset = offset + request.key_count
 end
--- Redis refuses for lack of memory only a script's first write, so all of these are made or none.
+-- Redis refuses for lack of memory only a script's first write, so a batch is written whole or not at all.
 for index = 1, #changed do write_entry(entries[changed[index]], grace) end
 return answers
