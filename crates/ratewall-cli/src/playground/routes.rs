@@ -33,6 +33,7 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("icon.svg", "image/svg+xml"),
     page_file!("page.css", CSS),
     page_file!("board.css", CSS),
+    page_file!("traffic.css", CSS),
     page_file!("bursts.js", JS),
     page_file!("engine.js", JS),
     page_file!("lanes.js", JS),

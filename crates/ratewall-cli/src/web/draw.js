@@ -89,7 +89,8 @@ export function bars(rows) {
 
 /** The product's mark and name. */
 export function brand() {
-  const bricks = "M0 1h9v5H0zM11 1h9v5h-9zM0 8h3.5v5H0zM5.5 8h9v5h-9zM16.5 8H20v5h-3.5zM0 15h9v5H0zM11 15h9v5h-9z";
+  const bricks =
+    "M0 1h9v5H0zM11 1h9v5h-9zM0 8h3.5v5H0zM5.5 8h9v5h-9zM16.5 8H20v5h-3.5zM0 15h9v5H0zM11 15h9v5h-9z";
   const mark = svg("svg", { viewBox: "0 0 20 21", "aria-hidden": "true" }, svg("path", { d: bricks }));
   return html("span", { class: "brand" }, mark, "ratewall");
 }

@@ -19,7 +19,10 @@ function visit(name, body, { link = "", ...options } = {}) {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (message) => /Content.Security|404/.test(message.text()) && faults.push(message.text()));
+    page.on(
+      "console",
+      (message) => /Content.Security|404/.test(message.text()) && faults.push(message.text()),
+    );
     page.on("request", (request) => request.url().startsWith(ORIGIN) || faults.push(request.url()));
     try {
       await page.goto(ORIGIN + link);
@@ -59,7 +62,10 @@ const handle = (page, number) => page.getByRole("slider", { name: `Burst ${numbe
 
 /** Where a drag of a burst by some seconds starts and ends. */
 async function dragPath(page, number, seconds) {
-  const [box, track] = [await handle(page, number).boundingBox(), await page.locator("#bursts").boundingBox()];
+  const [box, track] = [
+    await handle(page, number).boundingBox(),
+    await page.locator("#bursts").boundingBox(),
+  ];
   const from = { x: box.x + box.width / 2, y: box.y + box.height / 2 };
   return [from, { ...from, x: from.x + (seconds / 150) * track.width }];
 }
@@ -75,7 +81,8 @@ visit("it opens on 20 against 10, with the next in at 1:57", async (page) => {
   await scores(page, EDGE);
   await sees(page, "h1", "The limit is 10. A fixed window let 20 through in 60 seconds.");
   await sees(page, ".handle", "10 at 0:57 | 10 at 1:00");
-  for (const lane of ["#sliding-log", "#strict-window"]) await sees(page, `${lane} .note`, "next gets in at 1:57");
+  for (const lane of ["#sliding-log", "#strict-window"])
+    await sees(page, `${lane} .note`, "next gets in at 1:57");
   assert.equal(await page.locator(".worst").count(), 5);
 });
 
@@ -162,7 +169,11 @@ visit(
       await sees(page, "[aria-current=true]", name);
       await sees(page, selector, point);
       await scores(page, /Held, [\d,]+ Held$/);
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, name);
+      assert.equal(
+        await page.evaluate(() => document.documentElement.scrollWidth),
+        PHONE.viewport.width,
+        name,
+      );
     }
   },
   PHONE,
@@ -194,7 +205,10 @@ visit("an oversized scene is refused, whether typed or linked", async (page) => 
   await page.getByLabel("Requests", { exact: true }).fill("999999999999");
   await sees(page, "#bursts-error", /at most 5000 requests/);
   await sees(page, ".handle", "10 at 0:57 | 10 at 1:00");
-  for (const [count, message] of [[13, /at most 12 bursts/], [50_000, /more bursts than a scene holds/]]) {
+  for (const [count, message] of [
+    [13, /at most 12 bursts/],
+    [50_000, /more bursts than a scene holds/],
+  ]) {
     await page.goto(`${ORIGIN}#bursts=${"1@1,".repeat(count)}`);
     await sees(page, "#bursts-error", message);
     await scores(page, EDGE);

@@ -25,7 +25,8 @@ export class BurstEditor {
     for (const field of FIELDS) {
       const input = inputById(`burst-${field}`);
       input.addEventListener("input", () => {
-        if (Number.isFinite(input.valueAsNumber)) this.#change({ [field]: input.valueAsNumber / this.#scaleOf(field) });
+        if (Number.isFinite(input.valueAsNumber))
+          this.#change({ [field]: input.valueAsNumber / this.#scaleOf(field) });
       });
       input.addEventListener("blur", () => this.#drawFields());
     }
@@ -70,7 +71,8 @@ export class BurstEditor {
   #drawFields() {
     const burst = this.#bursts[this.#selected];
     byId("burst").toggleAttribute("disabled", !burst);
-    for (const unit of document.querySelectorAll(".unit")) unit.textContent = `(${unitOf(this.#window).short})`;
+    for (const unit of document.querySelectorAll(".unit"))
+      unit.textContent = `(${unitOf(this.#window).short})`;
     for (const field of FIELDS) {
       const input = inputById(`burst-${field}`);
       if (input === document.activeElement) continue;

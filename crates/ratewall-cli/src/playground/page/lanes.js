@@ -1,7 +1,7 @@
 // A lane for each algorithm, and the tooltip that explains a request.
 
 import { fill, formatBytes, formatCount, html, svg, verdict } from "../../web/draw.js";
-import { fit, place, shape } from "./layout.js";
+import { fit, place, shapes } from "./layout.js";
 import { comeback, worstWindow } from "./notes.js";
 import { TIMELINE_TICKS } from "./scene.js";
 import { formatSpan, ticksToTime } from "./time.js";
@@ -30,7 +30,13 @@ class LaneView {
   /** @param {string} algorithm */
   constructor(algorithm) {
     const { title, blurb } = ALGORITHMS[algorithm];
-    const about = html("div", { class: "about" }, html("h2", {}, title, this.#badge), html("p", { class: "muted" }, blurb), this.#facts);
+    const about = html(
+      "div",
+      { class: "about" },
+      html("h2", {}, title, this.#badge),
+      html("p", { class: "muted" }, blurb),
+      this.#facts,
+    );
     byId("lanes").append(html("div", { class: "row lane", id: algorithm }, about, this.plot, this.#score));
 
     this.plot.addEventListener("pointermove", (event) => this.#pointNear(event));
@@ -57,6 +63,7 @@ class LaneView {
 
     fill(this.plot, {
       class: `plot ${isHeld ? "held" : "broken"}`,
+      "--dot": scale.rise === scale.pitch ? scale.pitch : 0,
       "aria-label": `${ALGORITHMS[lane.algorithm].title}: ${counts}. The arrow keys step through the requests.`,
     }).replaceChildren(
       ...worstWindow(lane, { ...frame, marks }),
@@ -110,7 +117,11 @@ class LaneView {
     tooltip.replaceChildren(...explain(this.#drawn.lane, index, this.#drawn.window));
 
     const [plot, board] = [this.plot, byId("board")].map((element) => element.getBoundingClientRect());
-    const left = clamp(plot.left - board.left + mark.x - tooltip.offsetWidth / 2, 4, board.width - tooltip.offsetWidth - 4);
+    const left = clamp(
+      plot.left - board.left + mark.x - tooltip.offsetWidth / 2,
+      4,
+      board.width - tooltip.offsetWidth - 4,
+    );
     const isRoomAbove = plot.top > tooltip.offsetHeight;
     const top = (isRoomAbove ? plot.top - tooltip.offsetHeight : plot.bottom) - board.top;
     fill(tooltip, { "--left": `${left}px`, "--top": `${top}px` });
@@ -131,10 +142,19 @@ export function drawLanes({ lanes, window }) {
 }
 
 /** @type {[Kind, string][]} */
-const LEGEND = [["allowed", "allowed"], ["over", "allowed over the limit"], ["denied", "denied"]];
+const LEGEND = [
+  ["allowed", "allowed"],
+  ["over", "allowed over the limit"],
+  ["denied", "denied"],
+];
 byId("legend").append(
   ...LEGEND.map(([kind, text]) =>
-    html("li", {}, svg("svg", { "aria-hidden": "true" }, svg("path", { class: kind, d: shape(kind, 6, 6, 10) })), text),
+    html(
+      "li",
+      {},
+      svg("svg", { "aria-hidden": "true" }, svg("path", { class: kind, d: `M6 6${shapes(10)[kind]}` })),
+      text,
+    ),
   ),
   html("li", { class: "hint" }, "Point at a request to see why"),
 );

@@ -44,12 +44,16 @@ function columns(xs, pitch, rows) {
  */
 export function fit(lanes, width, height) {
   const scale = (/** @type {number} */ pitch) => ({ pitch, rise: pitch, rows: Math.floor(height / pitch) });
-  const within = (/** @type {number} */ drift) => (/** @type {Scale} */ { pitch, rows }) =>
-    lanes.every((xs) => columns(xs, pitch, rows).every(({ x, indexes }) => x - xs[indexes[0]] <= drift));
+  const within =
+    (/** @type {number} */ drift) =>
+    (/** @type {Scale} */ { pitch, rows }) =>
+      lanes.every((xs) => columns(xs, pitch, rows).every(({ x, indexes }) => x - xs[indexes[0]] <= drift));
   const dots =
     UPRIGHT_PITCHES.map(scale).find(within(0)) ?? SPILLED_PITCHES.map(scale).find(within(MAX_DRIFT * width));
   if (dots) return dots;
-  const heights = lanes.flatMap((xs) => columns(xs, BAR_PITCH, Infinity).map(({ indexes }) => indexes.length));
+  const heights = lanes.flatMap((xs) =>
+    columns(xs, BAR_PITCH, Infinity).map(({ indexes }) => indexes.length),
+  );
   return { pitch: BAR_PITCH, rise: height / Math.max(...heights), rows: Infinity };
 }
 
@@ -77,7 +81,7 @@ function kinds({ requests, worst, limits }) {
  * @param {number} floor
  */
 export function place(lane, xs, { pitch, rise, rows }, floor) {
-  const kindOf = kinds(lane);
+  const [kindOf, shapeOf] = [kinds(lane), shapes(pitch)];
   /** @type {Mark[]} */
   const marks = new Array(xs.length);
   const paths = { allowed: "", over: "", denied: "" };
@@ -92,7 +96,7 @@ export function place(lane, xs, { pitch, rise, rows }, floor) {
       indexes.forEach((index, rank) => {
         const y = top - ((rank + 0.5) * height) / indexes.length;
         marks[index] = { kind, x, y };
-        if (rise === pitch) paths[kind] += shape(kind, x, y, pitch);
+        if (rise === pitch) paths[kind] += `M${x} ${y}${shapeOf[kind]}`;
       });
       if (rise !== pitch) paths[kind] += bar(kind, x, top, height);
       top -= height;
@@ -102,17 +106,17 @@ export function place(lane, xs, { pitch, rise, rows }, floor) {
 }
 
 /**
- * A dot, a diamond or a cross.
- * @param {Kind} kind
- * @param {number} x
- * @param {number} y
+ * A dot, a diamond and a cross, each as path data relative to its centre.
  * @param {number} pitch
  */
-export function shape(kind, x, y, pitch) {
-  const r = pitch * { allowed: 0.44, over: 0.56, denied: 0.29 }[kind];
-  if (kind === "allowed") return `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
-  if (kind === "over") return `M${x - r} ${y}l${r} ${-r}l${r} ${r}l${-r} ${r}z`;
-  return `M${x - r} ${y - r}l${2 * r} ${2 * r}m0 ${-2 * r}l${-2 * r} ${2 * r}`;
+export function shapes(pitch) {
+  const [diamond, cross] = [56, 29].map((percent) => (pitch * percent) / 100);
+  return {
+    // A dot is the round cap of a stroke, which is much quicker to lay out than two arcs.
+    allowed: "h.01",
+    over: `m${-diamond} 0l${diamond} ${-diamond}l${diamond} ${diamond}l${-diamond} ${diamond}z`,
+    denied: `m${-cross} ${-cross}l${2 * cross} ${2 * cross}m0 ${-2 * cross}l${-2 * cross} ${2 * cross}`,
+  };
 }
 
 /**

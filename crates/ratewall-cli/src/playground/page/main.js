@@ -15,7 +15,8 @@ import { headline } from "./words.js";
 /** @import { Scene } from "./scene.js" */
 
 const OPENING = fromFragment(SCENES[0].link, { policy: "", bursts: [], retry: false }).scene;
-const OWN_CAPTION = "Each lane is one algorithm deciding the same requests. Drag a burst, and point at a request to see why.";
+const OWN_CAPTION =
+  "Each lane is one algorithm deciding the same requests. Drag a burst, and point at a request to see why.";
 /** Browsers limit how often the URL may change. */
 const URL_DELAY_MS = 200;
 
@@ -104,7 +105,10 @@ function chip({ name, link }) {
   return anchor;
 }
 
-byId("presets").append(...SCENES.map(chip), html("span", { class: "muted" }, "Worst case for"), ...WORST_CASES.map(chip));
+byId("presets").append(
+  html("div", {}, ...SCENES.map(chip)),
+  html("div", {}, html("span", { class: "muted" }, "Worst case for"), ...WORST_CASES.map(chip)),
+);
 policyField.addEventListener("input", () => {
   byId("caption").textContent = OWN_CAPTION;
   edit({ policy: policyField.value });

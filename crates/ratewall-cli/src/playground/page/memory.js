@@ -21,7 +21,12 @@ function draw(footprints, { users }) {
     return {
       label: html("span", {}, ALGORITHMS[algorithm].title, html("small", {}, promise)),
       value: bytesPerUser,
-      text: html("span", {}, (isScaled ? "≥ " : "") + formatBytes(bytesPerUser * users), html("small", {}, `${formatBytes(bytesPerUser)} each`)),
+      text: html(
+        "span",
+        {},
+        (isScaled ? "≥ " : "") + formatBytes(bytesPerUser * users),
+        html("small", {}, `${formatBytes(bytesPerUser)} each`),
+      ),
       accent: algorithm === DEFAULT_ALGORITHM,
     };
   });
@@ -34,13 +39,20 @@ function draw(footprints, { users }) {
 
 export function startMemoryPanel() {
   const [policy, users] = [inputById("memory-policy"), inputById("memory-users")];
-  const ask = asker("api/memory", draw, ({ message }, /** @type {{policy: string, users: number}} */ question) => {
-    if (question.policy === policy.value) showError("memory-error", message);
-  });
+  const ask = asker(
+    "api/memory",
+    draw,
+    ({ message }, /** @type {{policy: string, users: number}} */ question) => {
+      if (question.policy === policy.value) showError("memory-error", message);
+    },
+  );
 
   function update() {
     const isCount = USERS.test(users.value.trim());
-    showError("memory-error", isCount ? "" : "users must be a whole number of up to 12 digits, such as 1,000,000");
+    showError(
+      "memory-error",
+      isCount ? "" : "users must be a whole number of up to 12 digits, such as 1,000,000",
+    );
     if (isCount) ask({ policy: policy.value, users: Number(users.value.replace(/\D/g, "")) });
   }
   policy.addEventListener("input", update);

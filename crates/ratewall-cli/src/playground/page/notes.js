@@ -20,6 +20,7 @@ import { retryPeak } from "./words.js";
  */
 
 const CHARACTER_WIDTH = 6;
+const NARROW = 400;
 
 /**
  * Whether `text` at `spot` stays in the lane, and off the columns of requests.
@@ -41,7 +42,7 @@ function isClear(text, spot, { marks, width }) {
  * @param {Spot[]} spots
  */
 function note(text, frame, ...spots) {
-  const y = frame.floor / 2 + 4;
+  const y = frame.floor / 2;
   /** @type {Spot[]} */
   const ends = [
     { x: frame.width - 4, y, "text-anchor": "end" },
@@ -93,7 +94,7 @@ export function comeback(lane, frame) {
     lineEnd > from ? svg("path", { class: "wait", d: `M${from} ${y}H${lineEnd}` }) : "",
     to <= width ? svg("circle", { class: "next", cx: to, cy: y, r: 3.5 }) : "",
     note(
-      `next gets in at ${formatClock(last.time + last.wait, window)}`,
+      `next ${width < NARROW ? "at" : "gets in at"} ${formatClock(last.time + last.wait, window)}`,
       frame,
       { x: to + 10, y: y + 4, "text-anchor": "start" },
       { x: Math.min(to + 40, width - 4), y: y - 10, "text-anchor": "end" },

@@ -19,13 +19,14 @@ export const SCENES = [
     name: "The edge",
     link: "#policy=10/min&bursts=10@57,10@60",
     caption:
-      "A fixed window forgets everything when the minute turns, so a burst on each side gets twice the limit. " +
+      "A fixed window forgets everything when the minute turns. " +
       "A strict window counts any 60 seconds. Drag the bursts and try to break it.",
   },
   {
     name: "Steady client",
     link: "#policy=10/min&bursts=19@6~135",
-    caption: "A client that stays well under its limit is never denied. The algorithms differ only under pressure.",
+    caption:
+      "A client that stays well under its limit is never denied. The algorithms differ only under pressure.",
   },
   {
     name: "Retry stampede",

@@ -17,8 +17,14 @@ const UNITS = [
 ];
 
 /** Lengths that a drag may move by, longest first. */
-const STEPS = [DAY, 6 * HOUR, HOUR, 15 * MINUTE, 5 * MINUTE, MINUTE, 15 * SECOND, 5 * SECOND, SECOND]
-  .concat([250 * MS, 100 * MS, 10 * MS, MS, 100, 10]);
+const STEPS = [DAY, 6 * HOUR, HOUR, 15 * MINUTE, 5 * MINUTE, MINUTE, 15 * SECOND, 5 * SECOND, SECOND].concat([
+  250 * MS,
+  100 * MS,
+  10 * MS,
+  MS,
+  100,
+  10,
+]);
 
 /** @param {number} value */
 const trimmed = (value) => String(Number(value.toFixed(3)));

@@ -99,7 +99,10 @@ export function headline({ lanes, window }) {
   const [fixedWindow] = ordered;
   const { total, peak, tick } = retryPeak(fixedWindow, window);
   if (total > 1 && hasManyClients(fixedWindow)) {
-    const figure = stress(peak > total / 2 ? "broken" : "held", `${formatCount(peak)} of ${formatCount(total)}`);
+    const figure = stress(
+      peak > total / 2 ? "broken" : "held",
+      `${formatCount(peak)} of ${formatCount(total)}`,
+    );
     return ["A fixed window brings ", figure, ` retries back within ${spellSpan(tick)}.`];
   }
   const lane = ordered.reduce((worst, next) => (worstShare(next) > worstShare(worst) ? next : worst));
@@ -134,7 +137,11 @@ export function explain(lane, index, window) {
 
   const lines = [
     html("strong", {}, `${wait === 0 ? "Allowed" : "Denied"} at ${formatClock(time, window)}`),
-    html("span", { class: "muted" }, `${isRetry ? "A retry; request" : "Request"} ${formatCount(index + 1)}${who}`),
+    html(
+      "span",
+      { class: "muted" },
+      `${isRetry ? "A retry; request" : "Request"} ${formatCount(index + 1)}${who}`,
+    ),
   ];
   if (wait === null) return [...lines, html("p", {}, "This limit admits nothing, so no retry can pass.")];
   lines.push(html("p", {}, ALGORITHMS[lane.algorithm].usage(used, span)));
@@ -143,6 +150,8 @@ export function explain(lane, index, window) {
     lines.push(html("p", { class: passed > limit.count ? "broken" : "" }, truth));
   }
   const retry = `Retry after ${formatSpan(wait)}, at ${formatClock(time + wait, window)}.`;
-  const room = remaining ? `There is room for ${formatCount(remaining)} more.` : "It took the last of the room.";
+  const room = remaining
+    ? `There is room for ${formatCount(remaining)} more.`
+    : "It took the last of the room.";
   return [...lines, html("p", { class: "next" }, wait ? retry : room)];
 }
