@@ -1,6 +1,6 @@
 // Holds the scene, sends each change to the engine, and draws what comes back.
 
-import { html } from "../../web/draw.js";
+import { brand, html } from "../../web/draw.js";
 import { BurstEditor } from "./bursts.js";
 import { asker } from "./engine.js";
 import { drawLanes } from "./lanes.js";
@@ -105,6 +105,7 @@ function chip({ name, link }) {
   return anchor;
 }
 
+byId("header").prepend(brand());
 byId("presets").append(
   html("div", {}, ...SCENES.map(chip)),
   html("div", {}, html("span", { class: "muted" }, "Worst case for"), ...WORST_CASES.map(chip)),
