@@ -4,6 +4,7 @@ mod failure;
 mod playground;
 mod replay;
 mod rules;
+mod serve;
 mod simulate;
 mod validate;
 mod web;
@@ -21,6 +22,8 @@ use failure::Failure;
 #[derive(Parser)]
 #[command(name = "ratewall", version)]
 enum Command {
+    /// Limit live requests, for programs and for reverse proxies
+    Serve(serve::ServeArgs),
     /// Show what a limit would have done to the requests in a log
     Replay(Box<replay::Args>),
     /// Check a rules file, and print how it was understood
@@ -39,6 +42,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Serve(args) => serve::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Validate { file } => validate::run(&file),
         Command::Playground(args) => playground::run(args),

@@ -2,6 +2,8 @@
 
 mod process;
 mod redis;
+mod serve;
 
 pub use process::{Process, eventually, free_port};
 pub use redis::{Redis, RedisCluster, RedisSentinel};
+pub use serve::{HttpClient, HttpResponse, Serve};

@@ -23,7 +23,7 @@ impl RulesArgs {
         match (&self.limit, &self.rules) {
             (Some(policy), _) => Ok(Rules::of_limit(policy.clone())),
             (_, Some(path)) => Rules::read(path).map_err(Failure::Input),
-            (None, None) => unreachable!("clap requires one of the two"),
+            (None, None) => Ok(Rules::default()),
         }
     }
 }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Request;
 use super::path::{normal_host, normal_path};
+use super::{ANY_METHOD, Request};
 
 /// A rule's `match`, in normal form. An empty list matches everything.
 #[derive(Clone, Debug, Default)]
@@ -111,6 +111,7 @@ impl Node {
     fn find(&self, path: &[u8], method: &[u8], found: &mut Found) {
         let has_method = |entry: &&Entry| {
             entry.methods.is_empty()
+                || method == ANY_METHOD
                 || entry.methods.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(method))
         };
         let entries = if path.is_empty() { &self.here } else { &self.below };

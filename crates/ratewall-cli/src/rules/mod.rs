@@ -24,17 +24,21 @@ use index::Index;
 pub use index::Match;
 pub use key::{KeyPart, KeySource, Repeated, RuleKey};
 pub use limiters::Limiters;
-pub use request::{Client, Header, Request};
+pub use request::{ANY_METHOD, Client, Header, Request};
 
 /// The name of the rule that `--limit` makes, and of the one that a verb uses unless told.
 pub const DEFAULT_RULE: &str = "default";
 
-#[derive(Clone)]
+/// The default has no rules and trusts no proxy.
+#[derive(Clone, Default)]
 pub struct Rules {
     /// In the file's order.
     pub list: Vec<Rule>,
     /// The trusted proxies and the IPv6 prefix.
     pub clients: ClientAddress,
+    /// Whether any rule depends on a request's host, or on its path or query.
+    pub reads_host: bool,
+    pub reads_target: bool,
     index: Index,
 }
 
@@ -70,7 +74,11 @@ impl Rules {
         for (place, rule) in list.iter().enumerate().filter(|(_, rule)| rule.key.is_some()) {
             index.insert(place, &rule.matcher);
         }
-        Self { list, clients, index }
+        let reads_query =
+            |rule: &Rule| rule.key.iter().flatten().any(|source| matches!(source, KeySource::Query(_)));
+        let reads_host = list.iter().any(|rule| !rule.matcher.hosts.is_empty());
+        let reads_target = list.iter().any(|rule| !rule.matcher.paths.is_empty() || reads_query(rule));
+        Self { list, clients, reads_host, reads_target, index }
     }
 
     /// One rule for every request, keyed by address.

@@ -5,6 +5,9 @@ use std::net::IpAddr;
 pub use httparse::Header;
 use ratewall::http::parse_address;
 
+/// The method that matches every rule's.
+pub const ANY_METHOD: &[u8] = b"*";
+
 /// Parts that are not known are empty.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {

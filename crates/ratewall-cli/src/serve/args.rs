@@ -1,0 +1,159 @@
+//! The flags of `ratewall serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
+use clap::{ValueEnum, value_parser};
+use ratewall::OnStoreError;
+use ratewall::http::{ClientAddress, Network, XRateLimit};
+
+use super::core::Token;
+use crate::failure::Failure;
+use crate::rules::{Rules, RulesArgs, parse_on_store_error};
+
+const TOKEN_VARIABLE: &str = "RATEWALL_TOKEN";
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("limit", |arg| arg.env("RATEWALL_LIMIT")),
+    mut_arg("rules", |arg| arg.env("RATEWALL_RULES")),
+    after_help = "Example:\n  ratewall serve --limit 10/min\n  curl -d '{\"key\":\"alice\"}' localhost:8080/v1/check"
+)]
+pub struct ServeArgs {
+    #[command(flatten)]
+    pub rules: RulesArgs,
+    /// Where to serve HTTP. Any address but loopback needs a token or --no-auth
+    #[arg(long, env = "RATEWALL_HTTP", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    pub http: SocketAddr,
+    /// Where to keep the counts: memory, or a Redis URL such as redis://127.0.0.1:6379
+    #[arg(
+        long,
+        env = "RATEWALL_STORE",
+        hide_env_values = true,
+        value_name = "URL",
+        default_value = "memory"
+    )]
+    pub store: String,
+    /// A file holding the token that callers must send. RATEWALL_TOKEN may hold it instead
+    #[arg(long, env = "RATEWALL_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Serve without a token on any address. Whoever can connect can reset any key
+    #[arg(long, env = "RATEWALL_NO_AUTH", value_parser = BoolishValueParser::new())]
+    no_auth: bool,
+    /// Also send the X-RateLimit- fields, giving the reset time this way
+    #[arg(long, env = "RATEWALL_X_RATELIMIT", value_name = "RESET")]
+    pub x_ratelimit: Option<ResetStyle>,
+    /// How to write the log, which goes to standard error
+    #[arg(long, env = "RATEWALL_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "RATEWALL_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+
+    /// The proxies that may call /v1/auth, as addresses or networks [default: loopback]
+    #[arg(long, env = "RATEWALL_TRUSTED_PROXIES", value_name = "LIST", value_delimiter = ',')]
+    #[arg(conflicts_with = "rules", help_heading = "With --limit")]
+    trusted_proxies: Vec<Network>,
+    /// What to do when the store cannot decide: deny, local or allow [default: deny]
+    #[arg(long, env = "RATEWALL_ON_STORE_ERROR", value_name = "ACTION", value_parser = parse_on_store_error)]
+    #[arg(conflicts_with = "rules", help_heading = "With --limit")]
+    on_store_error: Option<OnStoreError>,
+
+    /// How long to wait for Redis before on_store_error decides
+    #[arg(long, env = "RATEWALL_STORE_TIMEOUT", value_name = "MILLISECONDS", default_value_t = 500)]
+    #[arg(value_parser = value_parser!(u32).range(1..), help_heading = "With Redis")]
+    pub store_timeout: u32,
+    /// Answer a repeat of a denied check without asking Redis, for up to a second
+    #[arg(long, env = "RATEWALL_DENY_CACHE", value_parser = BoolishValueParser::new(), help_heading = "With Redis")]
+    pub deny_cache: bool,
+
+    /// The most keys to hold in memory for each rule
+    #[arg(long, env = "RATEWALL_MAX_KEYS", value_name = "N", default_value_t = 10_000_000)]
+    #[arg(value_parser = value_parser!(u32).range(1..), help_heading = "Capacity")]
+    pub max_keys: u32,
+    /// The most connections to hold open
+    #[arg(long, env = "RATEWALL_MAX_CONNECTIONS", value_name = "N", default_value_t = 10_000)]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000), help_heading = "Capacity")]
+    pub max_connections: u32,
+    /// How long an HTTP connection may sit between requests
+    #[arg(long, env = "RATEWALL_IDLE_TIMEOUT", value_name = "SECONDS", default_value_t = 130)]
+    #[arg(value_parser = value_parser!(u32).range(1..), help_heading = "Capacity")]
+    pub idle_timeout: u32,
+    /// How long a client may take to send one request, or to take its answer
+    #[arg(long, env = "RATEWALL_REQUEST_TIMEOUT", value_name = "SECONDS", default_value_t = 10)]
+    #[arg(value_parser = value_parser!(u32).range(1..), help_heading = "Capacity")]
+    pub request_timeout: u32,
+    /// How many threads serve connections [default: one for each core]
+    #[arg(long, env = "RATEWALL_THREADS", value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..=1024), help_heading = "Capacity")]
+    pub threads: Option<u16>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ResetStyle {
+    /// In seconds from now
+    Seconds,
+    /// In seconds since the Unix epoch
+    Epoch,
+}
+
+impl From<ResetStyle> for XRateLimit {
+    fn from(style: ResetStyle) -> Self {
+        match style {
+            ResetStyle::Seconds => Self::SecondsFromNow,
+            ResetStyle::Epoch => Self::EpochSeconds,
+        }
+    }
+}
+
+/// A bare port is on loopback.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = match text.parse::<u16>() {
+        Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
+        Err(_) => text.to_socket_addrs(),
+    };
+    let first = found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or("write an address and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080")
+}
+
+impl ServeArgs {
+    pub fn load_rules(&self) -> Result<Rules, Failure> {
+        let mut rules = self.rules.load()?;
+        if !self.trusted_proxies.is_empty() {
+            rules.clients = ClientAddress::trusting(self.trusted_proxies.iter().copied());
+        }
+        if let Some(action) = self.on_store_error {
+            rules.list.iter_mut().for_each(|rule| rule.on_store_error = action);
+        }
+        Ok(rules)
+    }
+
+    /// The token has no flag of its own, because other users can read a command line.
+    pub fn token(&self) -> anyhow::Result<Option<Token>> {
+        let token = match (&self.token_file, std::env::var_os(TOKEN_VARIABLE)) {
+            (Some(_), Some(_)) => bail!("both --token-file and {TOKEN_VARIABLE} are set; keep one"),
+            (Some(file), None) => {
+                Some(Token::read(file).with_context(|| format!("--token-file {}", file.display()))?)
+            }
+            (None, Some(text)) => Some(Token::new(text.as_encoded_bytes()).context(TOKEN_VARIABLE)?),
+            (None, None) => None,
+        };
+        ensure!(token.is_none() || !self.no_auth, "a token is set, and so is --no-auth; keep one");
+        let exposed =
+            [Some(self.http)].into_iter().flatten().find(|at| !at.ip().to_canonical().is_loopback());
+        if let (Some(address), None, false) = (exposed, &token, self.no_auth) {
+            bail!(
+                "other machines can reach {address}; set {TOKEN_VARIABLE} or --token-file, or pass --no-auth"
+            );
+        }
+        Ok(token)
+    }
+}

@@ -1,0 +1,155 @@
+//! A client's connection, which ends when it is idle or slow or the server stops.
+//!
+//! Time is counted in ticks of one timer, so a request never has to set one.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use prometheus::IntGauge;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+
+use super::ServeArgs;
+
+const TICK: Duration = Duration::from_secs(1);
+/// The least room offered to a read.
+const READ_SIZE: usize = 4096;
+
+/// What all connections share.
+pub struct Pool {
+    seats: Arc<Semaphore>,
+    size: u32,
+    idle_ticks: u32,
+    request_ticks: u32,
+    open: IntGauge,
+    pub is_stopping: AtomicBool,
+}
+
+/// A place under the cap on connections.
+pub struct Seat {
+    pool: Arc<Pool>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(size: u32, args: &ServeArgs, open: IntGauge) -> Self {
+        Self {
+            seats: Arc::new(Semaphore::new(size as usize)),
+            size,
+            idle_ticks: args.idle_timeout,
+            request_ticks: args.request_timeout,
+            open,
+            is_stopping: AtomicBool::new(false),
+        }
+    }
+
+    pub fn seat(self: &Arc<Self>) -> Option<Seat> {
+        let permit = self.seats.clone().try_acquire_owned().ok()?;
+        self.open.inc();
+        Some(Seat { pool: self.clone(), _permit: permit })
+    }
+
+    pub async fn until_empty(&self) {
+        let _ = self.seats.acquire_many(self.size).await;
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.pool.open.dec();
+    }
+}
+
+/// Why a connection is over.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// The client left or was idle, or the server is stopping.
+    Closed,
+    /// The client took too long over one request, or over its answer.
+    TooSlow,
+}
+
+pub struct Connection {
+    pub peer: IpAddr,
+    /// Lifts the idle timeout, for a protocol whose clients do not expect one.
+    pub may_idle: bool,
+    stream: TcpStream,
+    ticks: Interval,
+    /// Ticks since the request now being read began.
+    request_age: u32,
+    seat: Seat,
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream, peer: IpAddr, seat: Seat) -> Self {
+        let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { peer: peer.to_canonical(), may_idle: false, stream, ticks, request_age: 0, seat }
+    }
+
+    /// Whether to end the connection once the requests already read are answered.
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.seat.pool.is_stopping.load(Relaxed)
+    }
+
+    /// Appends to `input`, which must hold only a request that is unfinished, or nothing.
+    #[inline]
+    pub async fn read(&mut self, input: &mut Vec<u8>) -> Result<(), Ended> {
+        input.reserve(READ_SIZE);
+        let mut idle = 0_u32;
+        loop {
+            tokio::select! {
+                biased;
+                read = self.stream.read_buf(input) => {
+                    return if read.is_ok_and(|length| length > 0) { Ok(()) } else { Err(Ended::Closed) };
+                }
+                _ = self.ticks.tick() => {}
+            }
+            if input.is_empty() {
+                idle = idle.saturating_add(1);
+                if self.is_stopping() || (idle > self.seat.pool.idle_ticks && !self.may_idle) {
+                    return Err(Ended::Closed);
+                }
+            } else {
+                self.request_age += 1;
+                if self.request_age > self.seat.pool.request_ticks {
+                    return Err(Ended::TooSlow);
+                }
+            }
+        }
+    }
+
+    /// Sends the answers in `output`, if any, and empties it.
+    #[inline]
+    pub async fn write(&mut self, output: &mut Vec<u8>) -> Result<(), Ended> {
+        let (mut rest, mut age) = (output.as_slice(), 0);
+        while !rest.is_empty() {
+            self.request_age = 0;
+            tokio::select! {
+                biased;
+                written = self.stream.write(rest) => {
+                    rest = &rest[written.ok().filter(|&length| length > 0).ok_or(Ended::Closed)?..];
+                }
+                _ = self.ticks.tick() => age += 1,
+            }
+            if age > self.seat.pool.request_ticks {
+                return Err(Ended::TooSlow);
+            }
+        }
+        output.clear();
+        Ok(())
+    }
+
+    /// Closes a connection whose client may still be sending. Closing at once
+    /// would reset it, and the client could lose the last answer.
+    pub async fn linger(mut self) {
+        let _ = self.stream.shutdown().await;
+        let _ = tokio::time::timeout(TICK, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a caller's key as the one that a request with the same values would have.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use ratewall::http::{ClientAddress, parse_address};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Fault;
+use crate::rules::{Client, KeyPart, KeySource, Rule, RuleKey};
+
+/// A key as a caller gives it.
+#[derive(Clone, Copy)]
+pub enum KeyText<'a> {
+    Missing,
+    /// Itself for a rule whose key has one part, and read as JSON for one with several.
+    Plain(&'a [u8]),
+    /// A part or a list of them. A part is a string, a whole number or `{"ip": ADDRESS}`.
+    Json(&'a RawValue),
+}
+
+impl<'k> KeyText<'k> {
+    /// The key, and whether it holds an address that the rule exempts.
+    #[inline]
+    pub(super) fn key_for(self, rule: &Rule, clients: &ClientAddress) -> Result<(RuleKey<'k>, bool), Fault> {
+        let (mut key, mut is_exempt) = (RuleKey::default(), false);
+        let mut add = |part: Given<'k>, source: Option<&KeySource>| {
+            let part = match (part, source) {
+                (Given::Text(text), Some(KeySource::Ip)) => match Client::parse(&text) {
+                    Client::Address(address) => Given::Address(address),
+                    Client::Name(_) => Given::Text(text),
+                },
+                (part, _) => part,
+            };
+            key.0.push(match part {
+                Given::Text(text) => KeyPart::Text(text),
+                Given::Address(address) => {
+                    is_exempt |= rule.exempts(address);
+                    KeyPart::Address(clients.key(address))
+                }
+            });
+        };
+        match (rule.key.as_deref(), self) {
+            (Some([]), _) => {}
+            (_, KeyText::Missing | KeyText::Plain([])) => return Err(no_key()),
+            (None, KeyText::Plain(text)) => add(Given::Text(text.into()), None),
+            (Some([source]), KeyText::Plain(text)) => add(Given::Text(text.into()), Some(source)),
+            (None, KeyText::Json(json)) => add(Given::from_json(json)?, None),
+            (Some([source]), KeyText::Json(json)) if !json.get().starts_with('[') => {
+                add(Given::from_json(json)?, Some(source));
+            }
+            (Some(sources), KeyText::Plain(json)) => add_list(json, sources, add)?,
+            (Some(sources), KeyText::Json(json)) => add_list(json.get().as_bytes(), sources, add)?,
+        }
+        Ok((key, is_exempt))
+    }
+}
+
+/// One part of a key, before its rule has had a say.
+enum Given<'a> {
+    Text(Cow<'a, [u8]>),
+    Address(IpAddr),
+}
+
+impl<'a> Given<'a> {
+    #[inline]
+    fn from_json(json: &'a RawValue) -> Result<Self, Fault> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Address {
+            ip: String,
+        }
+        let json = json.get();
+        let given = match json.as_bytes() {
+            br#""""# => return Err(no_key()),
+            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Some(Self::Text(text.into())),
+            [b'"', ..] => {
+                serde_json::from_str::<String>(json).ok().map(|text| Self::Text(text.into_bytes().into()))
+            }
+            [b'{', ..] => serde_json::from_str(json)
+                .ok()
+                .and_then(|Address { ip }| parse_address(ip.as_bytes()))
+                .map(Self::Address),
+            number => json.parse::<i128>().ok().map(|_| Self::Text(number.into())),
+        };
+        given.ok_or_else(|| {
+            Fault::Request(r#"a key is a string, a whole number or {"ip":"192.0.2.1"}"#.to_owned())
+        })
+    }
+}
+
+fn add_list<'k>(
+    json: &'k [u8],
+    sources: &[KeySource],
+    mut add: impl FnMut(Given<'k>, Option<&KeySource>),
+) -> Result<(), Fault> {
+    let parts =
+        serde_json::from_slice::<Vec<&RawValue>>(json).ok().filter(|parts| parts.len() == sources.len());
+    let parts = parts.ok_or_else(|| {
+        let names: Vec<_> = sources.iter().map(ToString::to_string).collect();
+        Fault::Request(format!("this rule's key is a JSON list, with a value for each of {names:?}"))
+    })?;
+    for (part, source) in parts.into_iter().zip(sources) {
+        add(Given::from_json(part)?, Some(source));
+    }
+    Ok(())
+}
+
+fn no_key() -> Fault {
+    Fault::Request(r#"the key is missing or empty; give one, such as "alice""#.to_owned())
+}

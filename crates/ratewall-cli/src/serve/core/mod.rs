@@ -1,0 +1,72 @@
+//! What every protocol shares: the rules in force, the verbs, receipts, metrics and the token.
+
+mod call;
+mod key_text;
+mod live;
+mod metrics;
+mod receipt;
+mod store;
+mod token;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, Guard};
+use ratewall::{Limit, Limiter};
+
+use crate::rules::Rules;
+pub use call::{Answer, Fault, Verb};
+pub use key_text::KeyText;
+pub use live::Live;
+pub use metrics::Metrics;
+use receipt::Receipts;
+pub use store::Store;
+pub use token::Token;
+
+pub struct Server {
+    pub store: Store,
+    pub metrics: Metrics,
+    pub token: Option<Token>,
+    live: ArcSwap<Live>,
+    receipts: Receipts,
+    warnings: Limiter,
+}
+
+impl Server {
+    pub fn new(rules: Rules, store: Store, token: Option<Token>) -> Self {
+        let metrics = Metrics::new(store.is_shared());
+        Self {
+            live: ArcSwap::from_pointee(Live::new(rules, None, &store, &metrics)),
+            receipts: Receipts::new(&store),
+            warnings: Limiter::new(Limit::per_minute(3).into()),
+            store,
+            metrics,
+            token,
+        }
+    }
+
+    /// The rules in force. Hold them for a request or a batch, not while a connection is idle.
+    #[inline]
+    pub fn live(&self) -> Guard<Arc<Live>> {
+        self.live.load()
+    }
+
+    /// A rule keeps its usage for as long as it keeps its name. Calls must not overlap.
+    pub fn replace_rules(&self, rules: Rules) {
+        let live = Live::new(rules, Some(&self.live.load_full()), &self.store, &self.metrics);
+        self.live.store(Arc::new(live));
+    }
+
+    /// Logs something that may happen on every request, but only a few times a minute.
+    #[cold]
+    pub fn warn(&self, what: &'static str, cause: impl Display) {
+        if self.warnings.check(what).is_allowed() {
+            tracing::warn!(%cause, "{what}");
+        }
+    }
+
+    /// The metrics, in Prometheus's text format.
+    pub fn scrape(&self) -> String {
+        self.metrics.scrape(self.live().key_counts())
+    }
+}

@@ -1,0 +1,142 @@
+//! Writes responses.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::time::SystemTime;
+
+use http::StatusCode;
+use ratewall::Decision;
+use ratewall::http::{PROBLEM_JSON, Quota, Report, XRateLimit};
+
+use super::request::Request;
+use crate::serve::core::{Fault, Server};
+
+pub const JSON: &str = "application/json";
+
+/// An error, for a body in the form of RFC 9457.
+#[derive(Debug)]
+pub struct Problem {
+    pub status: StatusCode,
+    detail: Cow<'static, str>,
+    /// Whole header lines.
+    fields: String,
+}
+
+impl Problem {
+    #[cold]
+    pub fn new(status: StatusCode, detail: impl Into<Cow<'static, str>>) -> Self {
+        Self { status, detail: detail.into(), fields: String::new() }
+    }
+
+    pub fn bad_request(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail.to_string())
+    }
+
+    pub fn with_field(mut self, name: &str, value: &str) -> Self {
+        self.fields.extend([name, ": ", value, "\r\n"]);
+        self
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Request(detail) => Self::bad_request(detail),
+            Fault::Store(error) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+        }
+    }
+}
+
+/// A response is `begin`, `status`, any `fields`, and `finish` once `body` is filled.
+pub struct Responder {
+    pub output: Vec<u8>,
+    pub body: Vec<u8>,
+    x_ratelimit: Option<XRateLimit>,
+    /// A whole header line, or nothing.
+    connection: &'static str,
+    is_head: bool,
+}
+
+impl Responder {
+    pub fn new(x_ratelimit: Option<XRateLimit>) -> Self {
+        Self { output: Vec::new(), body: Vec::new(), x_ratelimit, connection: "", is_head: false }
+    }
+
+    #[inline]
+    pub fn begin(&mut self, request: &Request<'_>, is_last: bool) {
+        self.connection = if request.is_http_1_0 { "connection: keep-alive\r\n" } else { "" };
+        if is_last {
+            self.begin_last();
+        }
+        self.is_head = request.method == "HEAD";
+    }
+
+    pub fn begin_last(&mut self) {
+        (self.connection, self.is_head) = ("connection: close\r\n", false);
+    }
+
+    #[inline]
+    pub fn status(&mut self, status: StatusCode) {
+        self.put(["HTTP/1.1 ", status.as_str(), " ", status.canonical_reason().unwrap_or_default(), "\r\n"]);
+    }
+
+    #[inline]
+    pub fn fields<'a>(&mut self, report: Report<impl Iterator<Item = (&'a Quota, &'a Decision)> + Clone>) {
+        report.x_ratelimit(self.x_ratelimit).write_fields(&mut self.output);
+    }
+
+    #[inline]
+    pub fn finish(&mut self, content_type: &str) {
+        if !self.body.is_empty() {
+            self.put(["content-type: ", content_type, "\r\n"]);
+        }
+        write_date(&mut self.output);
+        self.put([
+            self.connection,
+            "content-length: ",
+            itoa::Buffer::new().format(self.body.len()),
+            "\r\n\r\n",
+        ]);
+        if !self.is_head {
+            self.output.extend_from_slice(&self.body);
+        }
+        self.body.clear();
+    }
+
+    pub fn text(&mut self, content_type: &str, text: &str) {
+        self.status(StatusCode::OK);
+        self.body.extend_from_slice(text.as_bytes());
+        self.finish(content_type);
+    }
+
+    #[cold]
+    pub fn problem(&mut self, server: &Server, Problem { status, detail, fields }: &Problem) {
+        server.metrics.http_errors.with_label_values(&[status.as_str()]).inc();
+        self.status(*status);
+        self.put([fields]);
+        let body = serde_json::json!({"title": status.canonical_reason(), "status": status.as_u16(), "detail": detail});
+        self.body.extend_from_slice(format!("{body}\n").as_bytes());
+        self.finish(PROBLEM_JSON);
+    }
+
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, pieces: [&str; N]) {
+        for piece in pieces {
+            self.output.extend_from_slice(piece.as_bytes());
+        }
+    }
+}
+
+/// The line is formatted once a second.
+#[inline]
+fn write_date(output: &mut Vec<u8>) {
+    thread_local!(static LINE: RefCell<(u64, String)> = const { RefCell::new((0, String::new())) });
+    let now = SystemTime::now();
+    let second = now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs());
+    LINE.with_borrow_mut(|line| {
+        if line.0 != second && second > 0 {
+            *line = (second, format!("date: {}\r\n", httpdate::fmt_http_date(now)));
+        }
+        output.extend_from_slice(line.1.as_bytes());
+    });
+}

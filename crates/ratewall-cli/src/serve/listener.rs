@@ -1,0 +1,123 @@
+//! Accepts connections, up to a cap, and deals them out to the threads.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::{Handle, Runtime};
+use tracing::{info, warn};
+
+use super::ServeArgs;
+use super::connection::{Connection, Pool};
+use super::core::Server;
+use crate::failure::Failure;
+
+/// Files that are not clients' connections: listeners, each thread's runtime, the store.
+const SPARE_FILES: u64 = 64;
+const FILES_PER_THREAD: u64 = 4;
+
+/// A connection stays on one thread. Requests are too short to gain from moving between them.
+pub fn runtime() -> anyhow::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start a thread")
+}
+
+#[derive(Clone)]
+pub struct Listeners {
+    server: Arc<Server>,
+    pool: Arc<Pool>,
+    threads: Arc<[Handle]>,
+}
+
+impl Listeners {
+    pub fn start(server: Arc<Server>, args: &ServeArgs) -> anyhow::Result<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let start_thread = |_| {
+            let runtime = runtime()?;
+            let handle = runtime.handle().clone();
+            let run = move || runtime.block_on(std::future::pending::<()>());
+            std::thread::Builder::new()
+                .name("serve".to_owned())
+                .spawn(run)
+                .context("cannot start a thread")?;
+            anyhow::Ok(handle)
+        };
+        let threads: Arc<[_]> =
+            (0..args.threads.map_or_else(cores, usize::from)).map(start_thread).collect::<Result<_, _>>()?;
+
+        let (wanted, spare) =
+            (u64::from(args.max_connections), SPARE_FILES + FILES_PER_THREAD * threads.len() as u64);
+        let files =
+            rlimit::increase_nofile_limit(wanted + spare).context("cannot read the limit on open files")?;
+        let max_connections = files.saturating_sub(spare).clamp(1, wanted);
+        if max_connections < wanted {
+            warn!(max_connections, "the limit on open files is too low for --max-connections");
+        }
+        let pool = Pool::new(max_connections as u32, args, server.metrics.connections.clone());
+        Ok(Self { server, pool: Arc::new(pool), threads })
+    }
+
+    /// Listens at once, and returns the task that accepts. A client over the cap is sent `too_busy`.
+    pub fn bind<S, F>(
+        &self,
+        protocol: &'static str,
+        address: SocketAddr,
+        too_busy: &'static [u8],
+        serve: S,
+    ) -> Result<impl Future<Output = ()> + use<S, F>, Failure>
+    where
+        S: Fn(Arc<Server>, Connection) -> F + Clone + Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let failed = || format!("cannot listen on {address}; choose another with --{protocol}");
+        let listener = listen(address).with_context(failed).map_err(Failure::System)?;
+        info!(protocol, address = %listener.local_addr().unwrap_or(address), "listening");
+        let Self { server, pool, threads } = self.clone();
+        Ok(async move {
+            for thread in threads.iter().cycle() {
+                let (mut stream, peer) = accept(&listener, &server).await;
+                let Some(seat) = pool.seat() else {
+                    server.metrics.connections_refused.inc();
+                    server.warn("refusing connections", "--max-connections are open");
+                    let _ = stream.write(too_busy);
+                    continue;
+                };
+                let (server, serve) = (server.clone(), serve.clone());
+                thread.spawn(async move {
+                    if let Ok(stream) = stream.set_nodelay(true).and_then(|()| TcpStream::from_std(stream)) {
+                        serve(server, Connection::new(stream, peer.ip(), seat)).await;
+                    }
+                });
+            }
+        })
+    }
+
+    /// Asks every connection to end after the request that it is on, and waits until all have.
+    pub async fn drain(&self) {
+        self.pool.is_stopping.store(true, Relaxed);
+        self.pool.until_empty().await;
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    // A proxy that restarts opens its whole pool at once.
+    socket.listen(4096)
+}
+
+async fn accept(listener: &TcpListener, server: &Server) -> (std::net::TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
+            Ok(accepted) => return accepted,
+            Err(error) => {
+                server.warn("cannot accept a connection", error);
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! `ratewall serve`: the rules behind a network protocol.
+//!
+//! `core` decides and knows no protocol. Each protocol has a folder of its own,
+//! and is handed its connections by `listener`.
+
+mod args;
+mod connection;
+mod core;
+mod http;
+mod listener;
+mod reload;
+mod signals;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use self::core::{Server, Store};
+use crate::failure::Failure;
+use args::LogFormat;
+pub use args::ServeArgs;
+use listener::Listeners;
+use reload::RulesFile;
+
+/// How long a stop waits for requests in progress; well inside the 10 s that Docker allows.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub fn run(args: &ServeArgs) -> Result<(), Failure> {
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    let logs = logs.with_max_level(args.log_level);
+    // Reporting a failed write would be another write, and one that panics.
+    let logs = logs.log_internal_errors(false);
+    match args.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    let runtime = listener::runtime().map_err(Failure::System)?;
+    let outcome = runtime.block_on(serve(args));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: &ServeArgs) -> Result<(), Failure> {
+    // Watching starts before reading, so that no change falls between the two.
+    let file = args.rules.rules.as_deref().map(RulesFile::watch);
+    let rules = args.load_rules()?;
+    let token = args.token().map_err(Failure::Input)?;
+    let store = Store::connect(args).await?;
+    let server = Arc::new(Server::new(rules, store, token));
+
+    let mut signals =
+        signals::Signals::listen().context("cannot listen for signals").map_err(Failure::System)?;
+    let listeners = Listeners::start(server.clone(), args).map_err(Failure::System)?;
+    let mut tasks = JoinSet::new();
+    let style = args.x_ratelimit.map(Into::into);
+    tasks.spawn(listeners.bind("http", args.http, http::TOO_BUSY, move |server, connection| {
+        http::serve(server, connection, style)
+    })?);
+    info!(rules = server.live().rules.list.len(), version = env!("CARGO_PKG_VERSION"), "ready");
+
+    reload::until_stopped(&server, file, &mut signals).await;
+    info!("stopping");
+    tasks.shutdown().await;
+    tokio::select! {
+        () = listeners.drain() => {}
+        () = tokio::time::sleep(GRACE) => warn!("some requests were still unfinished"),
+        () = signals.stop() => {}
+    }
+    Ok(())
+}
