@@ -179,6 +179,23 @@ visit(
   PHONE,
 );
 
+visit("extreme policies and scenes are drawn and explained in real numbers", async (page) => {
+  const policies = ["0/min", "1/ms", "3/7s, 5/hour", "2/366day", "1000000000000/s", "1/day token-bucket burst 0"];
+  const scenes = ["", "1@0,1@150", "5000@0~150x5000", "2500@59.99,2499@60~0.001x3,1@150&retry"];
+  for (const policy of policies) {
+    for (const bursts of scenes) {
+      await page.goto(`${ORIGIN}#${new URLSearchParams({ policy })}&bursts=${bursts}`);
+      await sees(page, "#rules mark", `"${policy}"`);
+      const handles = async () => String(await page.locator(".handle").count());
+      await eventually(handles, String(bursts.split("@").length - 1));
+      await page.locator("#token-bucket .plot").press("End");
+      assert.equal(await page.locator("#tooltip").isVisible(), bursts !== "");
+      assert.doesNotMatch(await page.content(), /NaN|Infinity|undefined|null/, page.url());
+      await scores(page, /Held, [\d,]+ Held$/);
+    }
+  }
+});
+
 visit("the memory panel follows its limit and its users", async (page) => {
   await sees(page, ".bar-text", /16\.5 GB16\.5 kB each \| \d+ MB/);
   await page.getByLabel("Users").fill("1000");

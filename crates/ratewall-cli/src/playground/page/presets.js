@@ -20,7 +20,7 @@ export const SCENES = [
     link: "#policy=10/min&bursts=10@57,10@60",
     caption:
       "A fixed window forgets everything when the minute turns. " +
-      "A strict window counts any 60 seconds. Drag the bursts and try to break it.",
+      "Drag the bursts: three of these five algorithms can be broken, and ratewall’s default cannot.",
   },
   {
     name: "Steady client",
@@ -94,8 +94,8 @@ export const WORST_CASES = [
     name: "Strict window",
     link: "#policy=100/min&bursts=250@0~149.4",
     caption:
-      "To stay small, a strict window gives room back up to 1/32 of a window late, and never early. " +
-      "A client that paces itself at exactly a large limit has up to 3% denied.",
+      "To stay small, it gives room back up to 1/32 of a window late, and never early. " +
+      "A client pacing itself at exactly a large limit loses up to 3%.",
     headline: ({ "strict-window": lane }) => [
       "A strict window ",
       stress("broken", `denied ${deniedCount(lane)} of ${lane.requests.length}`),
