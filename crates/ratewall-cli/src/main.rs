@@ -1,6 +1,7 @@
 //! The `ratewall` program: parses the command line and runs one command.
 
 mod failure;
+mod net;
 mod playground;
 mod replay;
 mod rules;

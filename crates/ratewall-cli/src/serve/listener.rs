@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,9 +11,9 @@ use tokio::runtime::{Handle, Runtime};
 use tracing::{info, warn};
 
 use super::ServeArgs;
-use super::connection::{Connection, Pool};
 use super::core::Server;
 use crate::failure::Failure;
+use crate::net::connection::{Connection, Pool};
 
 /// Files that are not clients' connections: listeners, each thread's runtime, the store.
 const SPARE_FILES: u64 = 64;
@@ -28,7 +27,7 @@ pub fn runtime() -> anyhow::Result<Runtime> {
 #[derive(Clone)]
 pub struct Listeners {
     server: Arc<Server>,
-    pool: Arc<Pool>,
+    pub pool: Arc<Pool>,
     threads: Arc<[Handle]>,
 }
 
@@ -56,7 +55,7 @@ impl Listeners {
         if max_connections < wanted {
             warn!(max_connections, "the limit on open files is too low for --max-connections");
         }
-        let pool = Pool::new(max_connections as u32, args, server.metrics.connections.clone());
+        let pool = Pool::new(max_connections as u32, args.idle_timeout, args.request_timeout);
         Ok(Self { server, pool: Arc::new(pool), threads })
     }
 
@@ -88,17 +87,13 @@ impl Listeners {
                 let (server, serve) = (server.clone(), serve.clone());
                 thread.spawn(async move {
                     if let Ok(stream) = stream.set_nodelay(true).and_then(|()| TcpStream::from_std(stream)) {
-                        serve(server, Connection::new(stream, peer.ip(), seat)).await;
+                        server.metrics.connections.inc();
+                        serve(server.clone(), Connection::new(stream, peer.ip(), seat)).await;
+                        server.metrics.connections.dec();
                     }
                 });
             }
         })
-    }
-
-    /// Asks every connection to end after the request that it is on, and waits until all have.
-    pub async fn drain(&self) {
-        self.pool.is_stopping.store(true, Relaxed);
-        self.pool.until_empty().await;
     }
 }
 

@@ -4,7 +4,6 @@
 //! and is handed its connections by `listener`.
 
 mod args;
-mod connection;
 mod core;
 mod http;
 mod listener;
@@ -21,6 +20,7 @@ use tracing::{info, warn};
 
 use self::core::{Server, Store};
 use crate::failure::Failure;
+use crate::net;
 use args::LogFormat;
 pub use args::ServeArgs;
 use listener::Listeners;
@@ -56,17 +56,22 @@ async fn serve(args: &ServeArgs) -> Result<(), Failure> {
         signals::Signals::listen().context("cannot listen for signals").map_err(Failure::System)?;
     let listeners = Listeners::start(server.clone(), args).map_err(Failure::System)?;
     let mut tasks = JoinSet::new();
-    let style = args.x_ratelimit.map(Into::into);
-    tasks.spawn(listeners.bind("http", args.http, http::TOO_BUSY, move |server, connection| {
-        http::serve(server, connection, style)
-    })?);
+    let x_ratelimit = args.x_ratelimit.map(Into::into);
+    tasks.spawn(listeners.bind(
+        "http",
+        args.http,
+        net::http::TOO_BUSY,
+        move |server, connection| async move {
+            net::http::serve(&http::Routes { server, x_ratelimit }, connection).await;
+        },
+    )?);
     info!(rules = server.live().rules.list.len(), version = env!("CARGO_PKG_VERSION"), "ready");
 
     reload::until_stopped(&server, file, &mut signals).await;
     info!("stopping");
     tasks.shutdown().await;
     tokio::select! {
-        () = listeners.drain() => {}
+        () = listeners.pool.drain() => {}
         () = tokio::time::sleep(GRACE) => warn!("some requests were still unfinished"),
         () = signals.stop() => {}
     }

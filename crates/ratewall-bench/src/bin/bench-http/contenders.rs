@@ -55,7 +55,8 @@ pub fn auth(cores: Cores, per_minute: u32) -> Contender {
 
 /// Each rule has a path of its own, and the requests are spread over all of them.
 pub fn many_rules(name: &str, count: usize, per_minute: u32) -> Contender {
-    let rule = |number| rule(&format!("service-{number}"), per_minute, &format!("match.path = '/api/{number}/*'"));
+    let rule =
+        |number| rule(&format!("service-{number}"), per_minute, &format!("match.path = '/api/{number}/*'"));
     let request = |key| forwarded(key, &format!("/api/{}/items/{key}", key % count));
     ratewall(name, Cores::OneEach, &(0..count).map(rule).collect::<String>(), request)
 }
@@ -63,7 +64,8 @@ pub fn many_rules(name: &str, count: usize, per_minute: u32) -> Contender {
 /// Every request has an override, and they name a hundred different limits.
 pub fn many_overrides(name: &str, count: usize, per_minute: u32) -> Contender {
     let line = |key| format!("'{}' = '{}/min'\n", address(key), per_minute + key as u32 % 100);
-    let more = "match.path = '/api/0/*'\n[rule.overrides]\n".to_owned() + &(0..count).map(line).collect::<String>();
+    let more =
+        "match.path = '/api/0/*'\n[rule.overrides]\n".to_owned() + &(0..count).map(line).collect::<String>();
     let request = |key| forwarded(key, &format!("/api/0/items/{key}"));
     ratewall(name, Cores::OneEach, &rule("service-0", per_minute, &more), request)
 }
@@ -79,7 +81,8 @@ pub fn nginx(cores: Cores, per_minute: u32) -> Contender {
     }
     let (folder, port) = (TempDir::new().unwrap(), free_port());
     let workers = if cores == Cores::OneEach { "1" } else { "auto" };
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
+    let temporary =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
     let config = format!(
         "daemon off; pid nginx.pid; error_log stderr crit; worker_processes {workers}; events {{}}
          http {{
@@ -106,5 +109,11 @@ pub fn throttlecrab(cores: Cores, per_minute: u32) -> Contender {
     let server = start_throttlecrab(&mut cores.command(0, throttlecrab_server()), "http", port);
     let limit = format!(r#""max_burst":{per_minute},"count_per_period":{per_minute},"period":60"#);
     let load = Load::new(|key| post("/throttle", &format!(r#"{{"key":"{}",{limit}}}"#, user(key))));
-    Contender { name: "throttlecrab-server".to_owned(), process: server.0.id(), port, load, _running: Box::new(server) }
+    Contender {
+        name: "throttlecrab-server".to_owned(),
+        process: server.0.id(),
+        port,
+        load,
+        _running: Box::new(server),
+    }
 }

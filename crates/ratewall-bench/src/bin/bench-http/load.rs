@@ -46,10 +46,13 @@ impl Load {
 
     pub fn run(&self, mut wrk: Command, port: u16, seconds: u32) -> Outcome {
         wrk.args(["-t1".to_owned(), format!("-c{CONNECTIONS}"), format!("-d{seconds}"), "-s".to_owned()]);
-        let output = wrk.arg(self.0.path()).arg(format!("http://127.0.0.1:{port}")).output().expect("wrk runs");
+        let output =
+            wrk.arg(self.0.path()).arg(format!("http://127.0.0.1:{port}")).output().expect("wrk runs");
         let text = String::from_utf8_lossy(&output.stdout);
         let figures: Vec<u64> = text.lines().last().unwrap_or("").split(' ').flat_map(str::parse).collect();
-        let [answered, refused, dropped, slowest_micros] = figures[..] else { panic!("wrk failed: {output:?}") };
+        let [answered, refused, dropped, slowest_micros] = figures[..] else {
+            panic!("wrk failed: {output:?}")
+        };
         Outcome { answered, refused, dropped, slowest_micros }
     }
 }

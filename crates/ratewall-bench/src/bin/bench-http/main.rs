@@ -52,7 +52,11 @@ fn table(title: &str, cores: Cores, limit: u32, contenders: &[Contender]) {
             let before = cpu_time(contender.process);
             let outcome = contender.load.run(cores.command(1, "wrk"), contender.port, 1);
             let used = cpu_time(contender.process) - before;
-            assert!(outcome.dropped == 0 && (limit < AMPLE || outcome.refused == 0), "{} failed", contender.name);
+            assert!(
+                outcome.dropped == 0 && (limit < AMPLE || outcome.refused == 0),
+                "{} failed",
+                contender.name
+            );
             if round > 0 {
                 runs.push(used.as_secs_f64() * 1e6 / outcome.answered as f64);
             }
@@ -93,8 +97,13 @@ fn reload() {
     let reloads = server.metric(r#"ratewall_reloads_total{outcome="ok"}"#).unwrap();
     let errors = server.get("/metrics", &[]).body.contains("ratewall_http_errors_total{");
     let (allowed, limit) = (outcome.answered - outcome.refused, HOURLY * KEYS as u64);
-    println!("| seconds | reloads | requests | dropped | allowed | the limit | slowest ms |\n|--:|--:|--:|--:|--:|--:|--:|");
+    println!(
+        "| seconds | reloads | requests | dropped | allowed | the limit | slowest ms |\n|--:|--:|--:|--:|--:|--:|--:|"
+    );
     let slowest = outcome.slowest_micros as f64 / 1e3;
-    println!("| {SECONDS} | {reloads} | {} | {} | {allowed} | {limit} | {slowest:.1} |", outcome.answered, outcome.dropped);
+    println!(
+        "| {SECONDS} | {reloads} | {} | {} | {allowed} | {limit} | {slowest:.1} |",
+        outcome.answered, outcome.dropped
+    );
     assert!(outcome.dropped == 0 && !errors && allowed <= limit, "a reload lost a request or a count");
 }

@@ -6,50 +6,53 @@ use http::StatusCode;
 use ratewall::Decision;
 use ratewall::http::{PROBLEM_JSON, Report, key_header};
 
-use super::guard;
-use super::request::Request;
-use super::response::{Problem, Responder};
+use super::{Routes, guard};
+use crate::net::http::{Problem, Request, Responder};
 use crate::rules::{self, ANY_METHOD, Client, Hits};
 use crate::serve::core::{Live, Server};
 
-#[inline]
-pub async fn answer(
-    server: &Server,
-    peer: IpAddr,
-    request: &Request<'_>,
-    denial: StatusCode,
-    responder: &mut Responder,
-) -> Result<(), Problem> {
-    let live = server.live();
-    guard::proxy(server, &live.rules.clients, peer, request)?;
-    let hits = matches(server, &live, peer, request)?;
-    let enforced = || hits.iter().filter(|hit| !hit.is_shadow);
+impl Routes {
+    #[inline]
+    pub(super) async fn auth(
+        &self,
+        peer: IpAddr,
+        request: &Request<'_>,
+        denial: StatusCode,
+        responder: &mut Responder,
+    ) -> Result<(), Problem> {
+        let server = &*self.server;
+        let live = server.live();
+        guard::proxy(server, &live.rules.clients, peer, request)?;
+        let hits = matches(server, &live, peer, request)?;
+        let enforced = || hits.iter().filter(|hit| !hit.is_shadow);
 
-    let started = server.metrics.start_timer();
-    let decisions = live.limiters.enforce(&hits, 1).await;
-    server.metrics.stop_timer(started.filter(|_| enforced().next().is_some()));
-    let decisions = match &decisions {
-        Ok(decisions) => decisions,
-        Err(error) => {
-            enforced().for_each(|hit| live.counters(hit.rule).count(None, false));
-            return Err(server.store_fault(error.clone()).into());
+        let started = server.metrics.start_timer();
+        let decisions = live.limiters.enforce(&hits, 1).await;
+        server.metrics.stop_timer(started.filter(|_| enforced().next().is_some()));
+        let decisions = match &decisions {
+            Ok(decisions) => decisions,
+            Err(error) => {
+                enforced().for_each(|hit| live.counters(hit.rule).count(None, false));
+                return Err(server.store_fault(error.clone()).into());
+            }
+        };
+        let is_allowed = decisions.iter().all(Decision::is_allowed);
+        enforced()
+            .zip(decisions)
+            .for_each(|(hit, decision)| live.counters(hit.rule).count(Some(decision), is_allowed));
+        count_shadows(&live, &hits, is_allowed);
+
+        let report =
+            Report::new(enforced().map(|hit| live.quota(hit.rule, hit.policy)).zip(decisions.iter()));
+        responder.status(if is_allowed { StatusCode::OK } else { denial });
+        // nginx reads no body from a check, and so could not reuse a connection that had one.
+        if !is_allowed && denial != StatusCode::FORBIDDEN {
+            report.write_problem(&mut responder.body);
         }
-    };
-    let is_allowed = decisions.iter().all(Decision::is_allowed);
-    enforced()
-        .zip(decisions)
-        .for_each(|(hit, decision)| live.counters(hit.rule).count(Some(decision), is_allowed));
-    count_shadows(&live, &hits, is_allowed);
-
-    let report = Report::new(enforced().map(|hit| live.quota(hit.rule, hit.policy)).zip(decisions.iter()));
-    responder.status(if is_allowed { StatusCode::OK } else { denial });
-    // nginx reads no body from a check, and so could not reuse a connection that had one.
-    if !is_allowed && denial != StatusCode::FORBIDDEN {
-        report.write_problem(&mut responder.body);
+        report.x_ratelimit(self.x_ratelimit).write_fields(&mut responder.output);
+        responder.finish(PROBLEM_JSON);
+        Ok(())
     }
-    responder.fields(report);
-    responder.finish(PROBLEM_JSON);
-    Ok(())
 }
 
 /// A header may be left out only if no rule depends on it. Otherwise that rule would silently never match.

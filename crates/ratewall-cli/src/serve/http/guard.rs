@@ -5,8 +5,7 @@ use std::net::IpAddr;
 use http::StatusCode;
 use ratewall::http::{ClientAddress, parse_address};
 
-use super::request::Request;
-use super::response::Problem;
+use crate::net::http::{Problem, Request};
 use crate::serve::core::Server;
 
 #[inline]

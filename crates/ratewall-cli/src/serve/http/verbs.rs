@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use http::StatusCode;
-use ratewall::http::{PROBLEM_JSON, Report};
+use ratewall::http::{PROBLEM_JSON, Report, XRateLimit};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::response::{JSON, Problem, Responder};
-use crate::serve::core::{Answer, KeyText, Server, Verb};
+use super::Routes;
+use crate::net::http::{JSON, Problem, Responder};
+use crate::serve::core::{Answer, KeyText, Verb};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
@@ -31,42 +32,45 @@ struct Body<'a> {
     amount: Option<&'a RawValue>,
 }
 
-#[inline]
-pub async fn answer(
-    server: &Server,
-    route: Route,
-    body: &[u8],
-    responder: &mut Responder,
-) -> Result<(), Problem> {
-    let body = Body::parse(body, route)?;
-    let live = server.live();
-    let call = || {
-        let rule = text("rule", body.rule)?;
-        let key = body.key.map_or(KeyText::Missing, KeyText::Json);
-        Ok::<_, Problem>(server.call(&live, rule.as_deref().map(str::as_bytes), key)?)
-    };
-    let verb = match route {
-        Route::Check => Verb::Check,
-        Route::Peek => Verb::Peek,
-        Route::Charge => Verb::Charge,
-        Route::Refund => {
-            let missing = || Problem::bad_request(r#"give the "receipt" that /v1/check answered with"#);
-            let receipt = text("receipt", body.receipt)?.ok_or_else(missing)?;
-            let amount = number("amount", body.amount)?.unwrap_or(u64::MAX);
-            let refunded = server.refund(&live, receipt.as_bytes(), amount).await?;
-            responder.text(JSON, &format!("{{\"refunded\":{refunded}}}\n"));
-            return Ok(());
-        }
-        Route::Reset => {
-            let was_known = call()?.reset().await?;
-            responder.text(JSON, &format!("{{\"reset\":{was_known}}}\n"));
-            return Ok(());
-        }
-    };
-    let cost = number("cost", body.cost)?.unwrap_or(1);
-    let answer = call()?.start(verb, cost);
-    write_answer(answer.await?, verb, responder);
-    Ok(())
+impl Routes {
+    #[inline]
+    pub(super) async fn verb(
+        &self,
+        route: Route,
+        body: &[u8],
+        responder: &mut Responder,
+    ) -> Result<(), Problem> {
+        let server = &*self.server;
+        let body = Body::parse(body, route)?;
+        let live = server.live();
+        let call = || {
+            let rule = text("rule", body.rule)?;
+            let key = body.key.map_or(KeyText::Missing, KeyText::Json);
+            Ok::<_, Problem>(server.call(&live, rule.as_deref().map(str::as_bytes), key)?)
+        };
+        let verb = match route {
+            Route::Check => Verb::Check,
+            Route::Peek => Verb::Peek,
+            Route::Charge => Verb::Charge,
+            Route::Refund => {
+                let missing = || Problem::bad_request(r#"give the "receipt" that /v1/check answered with"#);
+                let receipt = text("receipt", body.receipt)?.ok_or_else(missing)?;
+                let amount = number("amount", body.amount)?.unwrap_or(u64::MAX);
+                let refunded = server.refund(&live, receipt.as_bytes(), amount).await?;
+                responder.text(JSON, &format!("{{\"refunded\":{refunded}}}\n"));
+                return Ok(());
+            }
+            Route::Reset => {
+                let was_known = call()?.reset().await?;
+                responder.text(JSON, &format!("{{\"reset\":{was_known}}}\n"));
+                return Ok(());
+            }
+        };
+        let cost = number("cost", body.cost)?.unwrap_or(1);
+        let answer = call()?.start(verb, cost);
+        write_answer(answer.await?, verb, self.x_ratelimit, responder);
+        Ok(())
+    }
 }
 
 impl<'a> Body<'a> {
@@ -114,12 +118,12 @@ fn number(field: &str, json: Option<&RawValue>) -> Result<Option<u64>, Problem> 
 }
 
 #[inline]
-fn write_answer(answer: Answer<'_>, verb: Verb, responder: &mut Responder) {
+fn write_answer(answer: Answer<'_>, verb: Verb, x_ratelimit: Option<XRateLimit>, responder: &mut Responder) {
     // A charge is always made. Its figures are those of the next check.
     let is_denied = !answer.is_allowed() && verb != Verb::Charge;
-    let report = Report::new(answer.quota().map(|quota| (quota, &answer.decision)));
+    let report = Report::new(answer.quota().map(|quota| (quota, &answer.decision))).x_ratelimit(x_ratelimit);
     responder.status(if is_denied { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::OK });
-    responder.fields(report.clone());
+    report.write_fields(&mut responder.output);
 
     let body = &mut responder.body;
     let put = |body: &mut Vec<u8>, name: &str, value: &str| {

@@ -5,11 +5,9 @@ use std::cell::RefCell;
 use std::time::SystemTime;
 
 use http::StatusCode;
-use ratewall::Decision;
-use ratewall::http::{PROBLEM_JSON, Quota, Report, XRateLimit};
+use ratewall::http::PROBLEM_JSON;
 
-use super::request::Request;
-use crate::serve::core::{Fault, Server};
+use super::{Handler, Request};
 
 pub const JSON: &str = "application/json";
 
@@ -38,32 +36,19 @@ impl Problem {
     }
 }
 
-impl From<Fault> for Problem {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Request(detail) => Self::bad_request(detail),
-            Fault::Store(error) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
-        }
-    }
-}
-
-/// A response is `begin`, `status`, any `fields`, and `finish` once `body` is filled.
+/// A response is `status`, any header lines added to `output`, and `finish` once `body` is filled.
+#[derive(Default)]
 pub struct Responder {
     pub output: Vec<u8>,
     pub body: Vec<u8>,
-    x_ratelimit: Option<XRateLimit>,
     /// A whole header line, or nothing.
     connection: &'static str,
     is_head: bool,
 }
 
 impl Responder {
-    pub fn new(x_ratelimit: Option<XRateLimit>) -> Self {
-        Self { output: Vec::new(), body: Vec::new(), x_ratelimit, connection: "", is_head: false }
-    }
-
     #[inline]
-    pub fn begin(&mut self, request: &Request<'_>, is_last: bool) {
+    pub(super) fn begin(&mut self, request: &Request<'_>, is_last: bool) {
         self.connection = if request.is_http_1_0 { "connection: keep-alive\r\n" } else { "" };
         if is_last {
             self.begin_last();
@@ -71,18 +56,13 @@ impl Responder {
         self.is_head = request.method == "HEAD";
     }
 
-    pub fn begin_last(&mut self) {
+    pub(super) fn begin_last(&mut self) {
         (self.connection, self.is_head) = ("connection: close\r\n", false);
     }
 
     #[inline]
     pub fn status(&mut self, status: StatusCode) {
         self.put(["HTTP/1.1 ", status.as_str(), " ", status.canonical_reason().unwrap_or_default(), "\r\n"]);
-    }
-
-    #[inline]
-    pub fn fields<'a>(&mut self, report: Report<impl Iterator<Item = (&'a Quota, &'a Decision)> + Clone>) {
-        report.x_ratelimit(self.x_ratelimit).write_fields(&mut self.output);
     }
 
     #[inline]
@@ -110,8 +90,8 @@ impl Responder {
     }
 
     #[cold]
-    pub fn problem(&mut self, server: &Server, Problem { status, detail, fields }: &Problem) {
-        server.metrics.http_errors.with_label_values(&[status.as_str()]).inc();
+    pub(super) fn problem(&mut self, handler: &impl Handler, Problem { status, detail, fields }: &Problem) {
+        handler.note_problem(*status);
         self.status(*status);
         self.put([fields]);
         let body = serde_json::json!({"title": status.canonical_reason(), "status": status.as_u16(), "detail": detail});

@@ -8,13 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use prometheus::IntGauge;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
-
-use super::ServeArgs;
 
 const TICK: Duration = Duration::from_secs(1);
 /// The least room offered to a read.
@@ -26,8 +23,7 @@ pub struct Pool {
     size: u32,
     idle_ticks: u32,
     request_ticks: u32,
-    open: IntGauge,
-    pub is_stopping: AtomicBool,
+    is_stopping: AtomicBool,
 }
 
 /// A place under the cap on connections.
@@ -37,31 +33,25 @@ pub struct Seat {
 }
 
 impl Pool {
-    pub fn new(size: u32, args: &ServeArgs, open: IntGauge) -> Self {
+    pub fn new(size: u32, idle_seconds: u32, request_seconds: u32) -> Self {
         Self {
             seats: Arc::new(Semaphore::new(size as usize)),
             size,
-            idle_ticks: args.idle_timeout,
-            request_ticks: args.request_timeout,
-            open,
+            idle_ticks: idle_seconds,
+            request_ticks: request_seconds,
             is_stopping: AtomicBool::new(false),
         }
     }
 
     pub fn seat(self: &Arc<Self>) -> Option<Seat> {
         let permit = self.seats.clone().try_acquire_owned().ok()?;
-        self.open.inc();
         Some(Seat { pool: self.clone(), _permit: permit })
     }
 
-    pub async fn until_empty(&self) {
+    /// Asks every connection to end after the request that it is on, and waits until all have.
+    pub async fn drain(&self) {
+        self.is_stopping.store(true, Relaxed);
         let _ = self.seats.acquire_many(self.size).await;
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.pool.open.dec();
     }
 }
 

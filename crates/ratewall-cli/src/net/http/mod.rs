@@ -1,0 +1,91 @@
+//! An HTTP/1 server for small requests. It borrows each request from the connection's
+//! buffer and allocates nothing for it, which a general server such as hyper cannot do.
+
+mod request;
+mod response;
+
+use std::mem::MaybeUninit;
+use std::net::IpAddr;
+
+use http::StatusCode;
+
+use super::connection::{Connection, Ended};
+pub use request::Request;
+use request::{MAX_HEADERS, Parsed, Unfinished};
+pub use response::{JSON, Problem, Responder};
+
+pub const TOO_BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
+    content-type: text/plain\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
+
+/// Answers to pipelined requests are sent once they reach this size.
+const FLUSH_AT: usize = 64 << 10;
+
+pub trait Handler: Sync {
+    /// Writes one whole response, or returns the problem to answer with, having written nothing.
+    fn answer(
+        &self,
+        peer: IpAddr,
+        request: &Request<'_>,
+        responder: &mut Responder,
+    ) -> impl Future<Output = Result<(), Problem>> + Send;
+
+    /// Told of each problem that is sent, whether its own or a malformed request's.
+    fn note_problem(&self, _status: StatusCode) {}
+}
+
+/// Answers a connection's requests in turn, until it ends.
+pub async fn serve(handler: &impl Handler, mut connection: Connection) {
+    let mut responder = Responder::default();
+    let ended = answer_requests(handler, &mut connection, &mut responder).await;
+    if ended == Err(Ended::TooSlow) && responder.output.is_empty() {
+        responder.begin_last();
+        responder.problem(handler, &Problem::new(StatusCode::REQUEST_TIMEOUT, "the request came too slowly"));
+    } else if ended.is_err() {
+        return;
+    }
+    if connection.write(&mut responder.output).await.is_ok() {
+        connection.linger().await;
+    }
+}
+
+/// Returns `Ok` when `responder` holds the connection's last answer.
+async fn answer_requests(
+    handler: &impl Handler,
+    connection: &mut Connection,
+    responder: &mut Responder,
+) -> Result<(), Ended> {
+    let (mut input, mut unfinished) = (Vec::new(), Unfinished::default());
+    loop {
+        connection.read(&mut input).await?;
+        let mut start = 0;
+        while start < input.len() {
+            let mut headers = [MaybeUninit::uninit(); MAX_HEADERS];
+            let request = match unfinished.parse(&input[start..], &mut headers) {
+                Ok(Parsed::Whole(request)) => request,
+                Ok(Parsed::Part) => break,
+                Ok(Parsed::AwaitsContinue) => {
+                    responder.output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                    break;
+                }
+                Err(problem) => {
+                    responder.begin_last();
+                    responder.problem(handler, &problem);
+                    return Ok(());
+                }
+            };
+            start += request.length;
+            let is_last = !request.keeps_alive || (connection.is_stopping() && start == input.len());
+            responder.begin(&request, is_last);
+            if let Err(problem) = handler.answer(connection.peer, &request, responder).await {
+                responder.problem(handler, &problem);
+            }
+            if is_last {
+                return Ok(());
+            } else if responder.output.len() >= FLUSH_AT {
+                connection.write(&mut responder.output).await?;
+            }
+        }
+        input.drain(..start);
+        connection.write(&mut responder.output).await?;
+    }
+}
