@@ -5,7 +5,7 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use super::fields::{Row, Uses};
 use super::problem::Problem;
 
-pub const COMBINED_FIELDS: &str = "host ip user time request status bytes referer user_agent \
+pub const COMBINED_FIELDS: &str = "vhost ip user time request status bytes referer user_agent \
     forwarded_for extra2 extra3 extra4 extra5 extra6 extra7 extra8 extra9";
 pub const ALB_FIELDS: &str = "type time elb client_ip target request_processing_time target_processing_time \
     response_processing_time elb_status_code target_status_code received_bytes sent_bytes request user_agent \

@@ -28,7 +28,7 @@ const PEER_NAMES: &str = "request.client_ip request.remote_ip request.remote_add
                           remote_addr client_ip remote_ip ip";
 const METHOD_NAMES: &str = "request.method request_method method";
 const TARGET_NAMES: &str = "request.uri request_uri RequestPath uri path url";
-const HOST_NAMES: &str = "request.host RequestHost host http_host server_name";
+const HOST_NAMES: &str = "request.host RequestHost host http_host server_name vhost";
 
 /// A role that a field can fill. Of two fields for one role, the lower rank wins.
 #[derive(Clone, Copy)]
@@ -121,9 +121,11 @@ fn plain(name: &str) -> String {
         .collect()
 }
 
-/// The name itself, then what Caddy, Traefik and nginx call a request header of that name.
+/// The name itself, then what Caddy, Traefik and nginx call a request's header or part of that name.
 fn header_names(name: &str) -> Vec<String> {
-    ["", "request.headers.", "request_", "http_"].map(|prefix| plain(&format!("{prefix}{name}"))).into()
+    ["", "request.", "request.headers.", "request_", "http_"]
+        .map(|prefix| plain(&format!("{prefix}{name}")))
+        .into()
 }
 
 /// The values of one line, by role.

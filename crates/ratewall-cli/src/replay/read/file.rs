@@ -119,8 +119,12 @@ impl Reader<'_> {
             has_costs: summary.cost_field.is_some() || self.args.cost.is_some(),
         };
         let first = parser.parse(&sample, &mut self.collector.batch())?;
-        if first.requests == 0 {
-            self.explain_why_none(&summary, &first)?;
+        // A JSON field may be missing from the first lines and yet come later.
+        if first.requests == 0 || format.kind != Kind::JsonLines {
+            self.require_fields(&summary)?;
+        }
+        if let (0, [Skipped { line, reason }, ..]) = (first.requests, first.first_skipped.as_slice()) {
+            bail!("no line of this {} can be read; line {line}: {reason}", format.kind.name());
         }
         let rest = std::iter::from_fn(|| source.next_chunk().transpose())
             .par_bridge()
@@ -134,22 +138,15 @@ impl Reader<'_> {
         TimeParser::new(self.args.time_unit, self.args.time_format.as_deref())
     }
 
-    /// Succeeds only for a header with no rows below it.
-    fn explain_why_none(&self, summary: &FileSummary, lines: &Lines) -> anyhow::Result<()> {
+    fn require_fields(&self, summary: &FileSummary) -> anyhow::Result<()> {
         let Args { time, key, cost, .. } = self.args;
-        for (flag, found) in
-            [(time, &summary.time_field), (key, &summary.key_field), (cost, &summary.cost_field)]
-        {
-            if let (Some(name), None) = (flag, found) {
+        for (flag, role) in [(time, TIME), (key, KEY), (cost, COST)] {
+            if let (Some(name), None) = (flag, self.fields.best(role, &summary.field_names)) {
                 bail!(summary.lacks(&format!("field {name:?}")));
             }
         }
         if summary.time_field.is_none() {
             bail!("{}; choose one with --time", summary.lacks("field \"time\""));
-        }
-        if let (Some(Skipped { line, reason }), Some(format)) = (lines.first_skipped.first(), summary.format)
-        {
-            bail!("no line of this {format} can be read; line {line}: {reason}");
         }
         Ok(())
     }

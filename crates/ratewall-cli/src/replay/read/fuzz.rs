@@ -1,1 +1,93 @@
-//! Fuzz.
+//! Damages good files at random. Whatever the bytes, nothing panics and every line is accounted for.
+//!
+//! `FUZZ_ROUNDS=1000000 cargo test --release fuzz` runs it for longer.
+
+use std::io::Cursor;
+
+use clap::Parser;
+
+use super::fields::Fields;
+use super::file::Reader;
+use super::source::Source;
+use crate::replay::Args;
+use crate::replay::traffic::Collector;
+use crate::rules::Rules;
+
+const SAMPLES: [&str; 6] = [
+    r#"192.0.2.1 - al [16/Nov/2023:12:00:00 +0100] "GET /a/../b?k=1 HTTP/1.1" 200 5 "-" "x \" y" "::1, 10.0.0.1""#,
+    r#"example.com:80 127.0.0.1 - - [2023-11-16T12:00:00.5Z] "GET http://example.com/" 200 -"#,
+    r#"h2 2023-11-16T12:00:00.1Z lb 2001:db8::1:80 - 0 0 0 200 200 1 2 "GET https://a:443/b HTTP/2.0" "c""#,
+    r#"{"ts":1.7e9,"cost":"1.0","request":{"client_ip":"::1","uri":"/\u00e9","headers":{"X-Key":["a","b"]}}}"#,
+    "time,key,cost\n16/11/2023 1:00 PM,\"a,\"\"b\",3",
+    "Title\nTIME;IP;Cost\r\n1700000000,5;[::1]:80;1e3",
+];
+const PIECES: [&str; 16] = [
+    "\"",
+    "\\",
+    "[",
+    "]",
+    " ",
+    ",",
+    "\n",
+    "\r",
+    "{",
+    "}",
+    ":",
+    "-",
+    "é",
+    "\0",
+    "99999999999999999999",
+    "e32767",
+];
+const RULES: &str = r#"
+[[rule]]
+name = "narrow"
+match = { method = "GET", host = "*.com", path = "/*" }
+key = ["query:k", "header:x-key"]
+limit = "1/s"
+"#;
+
+#[derive(Parser)]
+struct CommandLine {
+    #[command(flatten)]
+    args: Args,
+}
+
+fn damaged(random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut text = format!("{}\n", SAMPLES[random.usize(..SAMPLES.len())]).repeat(3).into_bytes();
+    for _ in 0..random.usize(1..6) {
+        let start = random.usize(..=text.len());
+        let end = text.len().min(start + [0, 1, 1, 30][random.usize(..4)]);
+        let byte = [random.u8(..)];
+        let piece = PIECES.get(random.usize(..PIECES.len() + 4)).map_or(&byte[..], |piece| piece.as_bytes());
+        text.splice(start..end, piece.iter().copied());
+    }
+    text
+}
+
+#[test]
+fn damaged_files_are_read_or_refused_and_no_line_is_lost() {
+    let rules_file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&rules_file, RULES).unwrap();
+    let rules = Rules::read(rules_file.path()).unwrap();
+    let args = CommandLine::parse_from(["replay", "--limit", "1/s"]).args;
+    let fields = Fields::new(&args, &rules);
+
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
+    let (mut random, mut files_read) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..rounds {
+        let (text, collector) = (damaged(&mut random), Collector::new(&rules));
+        let reader = Reader { args: &args, rules: &rules, fields: &fields, collector: &collector };
+        let source = Source::new(Cursor::new(text.clone())).unwrap();
+        let Ok(file) = reader.read(0, String::new(), source) else { continue };
+        files_read += 1;
+        let held: usize = collector.finish(&[0]).request_count();
+        assert_eq!(held as u64, file.lines.requests, "{}", text.escape_ascii());
+        if file.format != Some("CSV") && text.contains(&b'\n') {
+            let is_blank = |line: &&[u8]| line.iter().all(|&byte| byte == 0 || byte.is_ascii_whitespace());
+            let lines = text.split(|&byte| byte == b'\n').filter(|line| !is_blank(line)).count() as u64;
+            assert!(file.lines.requests + file.lines.skipped >= lines, "{}", text.escape_ascii());
+        }
+    }
+    assert!(files_read > rounds / 2, "only {files_read} files could be read");
+}

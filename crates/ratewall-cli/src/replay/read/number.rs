@@ -53,8 +53,10 @@ pub fn parse_cost(text: &[u8]) -> Result<u64, Problem> {
     if text == b"-" {
         return Ok(0);
     }
-    if has_thousands_separator(text) {
-        let cost = String::from_utf8_lossy(text);
+    if !text.iter().all(u8::is_ascii_digit)
+        && let Ok(cost) = str::from_utf8(text)
+        && has_thousands_separator(cost)
+    {
         return Err(Problem::Ambiguous(format!(
             "the cost {cost:?} is ambiguous; write whole numbers, with no decimals or thousands separators"
         )));
@@ -64,12 +66,12 @@ pub fn parse_cost(text: &[u8]) -> Result<u64, Problem> {
 }
 
 /// As `1.000` may: it is one in some countries and a thousand in others.
-fn has_thousands_separator(text: &[u8]) -> bool {
-    let mut groups = text.split(|byte| b",. '".contains(byte));
-    let is_group = |group: &[u8]| group.iter().all(u8::is_ascii_digit);
-    groups.next().is_some_and(|first| {
-        first.len() < text.len().min(4) && matches!(first, [b'1'..=b'9', ..]) && is_group(first)
-    }) && groups.all(|group| group.len() == 3 && is_group(group))
+fn has_thousands_separator(text: &str) -> bool {
+    let groups: Vec<_> =
+        text.split(|letter: char| letter.is_whitespace() || ",.'".contains(letter)).collect();
+    let [first, rest @ ..] = groups.as_slice() else { return false };
+    let is_group = |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+    !rest.is_empty() && matches!(first.parse(), Ok(1..=999_u16)) && rest.iter().all(is_group)
 }
 
 #[cfg(test)]
@@ -84,7 +86,7 @@ mod tests {
         for text in ["-5", "1.5", "0.001", "NaN", "inf", "1e99", "e3", ".", "12 kB", "99999999999999999999"] {
             assert!(matches!(parse_cost(text.as_bytes()), Err(Problem::Unreadable(_))), "{text}");
         }
-        for text in ["1.000", "4,808", "1 234 567"] {
+        for text in ["1.000", "4,808", "1 234 567", "1\u{a0}200"] {
             assert!(matches!(parse_cost(text.as_bytes()), Err(Problem::Ambiguous(_))), "{text}");
         }
     }

@@ -41,7 +41,7 @@ impl Header {
                 let is_time =
                     |cell: &String| !matches!(times.parse(cell.as_bytes()), Err(Problem::Unreadable(_)));
                 let width = header.names.iter().filter(|name| !name.is_empty()).count();
-                candidates.push(((column.is_some(), width, below.is_some_and(is_time)), header.clone()));
+                candidates.push(((below.is_some_and(is_time), column.is_some(), width), header.clone()));
             }
         }
         // Of equals, the first.
