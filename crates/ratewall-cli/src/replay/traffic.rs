@@ -78,11 +78,14 @@ impl Traffic {
         self.shares.iter().map(|share| share.requests.len()).sum()
     }
 
-    /// A key that several rules count is one key.
+    /// A key that several rules count is one key, and a global rule beside others adds none.
     pub fn key_count(&self) -> usize {
         let count = |share: &Share| match share.keys.as_slice() {
             [keys] => keys.list.len(),
-            several => several.iter().flat_map(|keys| &keys.list).collect::<foldhash::HashSet<_>>().len(),
+            several => {
+                let keys: foldhash::HashSet<_> = several.iter().flat_map(|keys| &keys.list).collect();
+                keys.len() - usize::from(keys.len() > 1 && keys.contains(&RuleKey::default()))
+            }
         };
         self.shares.par_iter().map(count).sum()
     }

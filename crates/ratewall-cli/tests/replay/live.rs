@@ -114,12 +114,12 @@ fn assert_replay_agrees(config: &str, proxy: impl Fn(&mut Command), program: &st
             "{request} HTTP/1.0\r\nHost: localhost\r\nX-Forwarded-For: {client}\r\nContent-Length: 0\r\n\r\n"
         );
         stream.write_all(head.as_bytes()).unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
+        let mut response = Vec::new();
+        stream.read_to_end(&mut response).unwrap();
         eventually("the request is logged", || {
             logs.iter().all(|log| folder.read(log).lines().count() == sent)
         });
-        (!matches!(&response[9..12], "403" | "429")).to_string()
+        (!matches!(&response[9..12], b"403" | b"429")).to_string()
     };
     let live: Vec<_> = (1..=REQUESTS).map(send).collect();
     assert!((50..250).contains(&live.iter().filter(|allowed| *allowed == "true").count()), "{live:?}");

@@ -37,6 +37,7 @@ fn one_client_cannot_drain_the_site_and_each_rule_is_reported_apart() {
     let sent = [("192.0.2.1", 10), ("192.0.2.7", 5), ("10.0.0.1", 5)];
     let log = sent.map(|(client, times)| combined(client, 0, "GET /api/x").repeat(times)).concat();
     let report = Folder::with_log(log).with("rules", RULES).json("log --rules rules");
+    assert_eq!(report["keys"], 3);
     let figures = ["name", "allowed", "denied", "denied_by_other_rules", "worst_window"];
     let results =
         report["results"].as_array().unwrap().iter().map(|rule| figures.map(|figure| &rule[figure]));

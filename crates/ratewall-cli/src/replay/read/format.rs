@@ -66,7 +66,7 @@ impl Format {
             if has_time { json == 0 && (most == 0 || is_header) } else { most == 0 && is_header }
         });
         let (kind, names) = match header {
-            _ if most == 0 && matches!(first_line, [b'[' | b'{'] | [b'[', b'{', ..]) => {
+            _ if matches!(first_line, [b'[' | b'{'] | [b'[', b'{', ..]) => {
                 bail!(
                     "expected JSON Lines, with one whole object on each line; jq -c '.[]' makes that of an array"
                 )
