@@ -5,18 +5,21 @@ mod memory;
 mod routes;
 mod scene;
 
-use std::convert::Infallible;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 
 use crate::failure::Failure;
+use crate::net;
+use crate::net::connection::{Connection, Pool};
+
+const MAX_CONNECTIONS: u32 = 512;
+const IDLE_SECONDS: u32 = 60;
+const REQUEST_SECONDS: u32 = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,17 +38,17 @@ async fn serve(address: SocketAddr) -> anyhow::Result<()> {
         .await
         .with_context(|| format!("cannot listen on {address} (choose another address with --http)"))?;
     writeln!(std::io::stdout(), "The playground is at http://{}/ (Ctrl-C stops it)", listener.local_addr()?)?;
+    let pool = Arc::new(Pool::new(MAX_CONNECTIONS, IDLE_SECONDS, REQUEST_SECONDS));
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, peer)) = listener.accept().await else {
             // Out of file descriptors, which come back as connections end.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let service = service_fn(async |request| Ok::<_, Infallible>(routes::answer(request).await));
-        tokio::spawn(
-            http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
-        );
+        if let Some(seat) = pool.seat() {
+            tokio::spawn(net::http::serve(&routes::Routes, Connection::new(stream, peer.ip(), seat)));
+        }
     }
 }
 
@@ -53,11 +56,11 @@ async fn serve(address: SocketAddr) -> anyhow::Result<()> {
 #[derive(Debug, serde::Serialize)]
 struct Refusal {
     field: &'static str,
-    message: String,
+    detail: String,
 }
 
 impl From<ratewall::Error> for Refusal {
     fn from(error: ratewall::Error) -> Self {
-        Self { field: "policy", message: error.to_string() }
+        Self { field: "policy", detail: error.to_string() }
     }
 }

@@ -1,23 +1,18 @@
 //! The page's files, and the two questions that it asks.
 
-use bytes::Bytes;
-use http::header::{self, HeaderName};
-use http::{Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use std::net::IpAddr;
+
+use http::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Refusal, memory, scene};
+use crate::net::http::{Handler, JSON, Problem, Request, Responder};
 use crate::web;
-
-/// Far more than the largest scene.
-const MAX_BODY: usize = 64 * 1024;
 
 const HTML: &str = "text/html; charset=utf-8";
 const CSS: &str = "text/css; charset=utf-8";
 const JS: &str = "text/javascript; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
 
 macro_rules! page_file {
     ($name:literal, $content_type:expr) => {
@@ -48,55 +43,54 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("words.js", JS),
 ];
 
-const HEADERS: [(HeaderName, &str); 3] = [
-    (
-        header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-    ),
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::CACHE_CONTROL, "no-cache"),
-];
+const HEADERS: &str = "content-security-policy: default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'\r\n\
+    x-content-type-options: nosniff\r\n\
+    cache-control: no-cache\r\n";
 
-type Reply = Response<Full<Bytes>>;
+pub struct Routes;
 
-pub async fn answer(request: Request<Incoming>) -> Reply {
-    let (head, body) = request.into_parts();
-    let file = FILES.iter().find(|file| file.0 == head.uri.path());
-    match (head.method, head.uri.path(), file) {
-        (Method::GET | Method::HEAD, _, Some(&(_, content_type, text))) => {
-            reply(StatusCode::OK, content_type, text)
-        }
-        (Method::POST, "/api/scene", _) => ask(body, scene::play).await,
-        (Method::POST, "/api/memory", _) => ask(body, memory::measure).await,
-        _ => reply(StatusCode::NOT_FOUND, TEXT, "Not found. The playground is at /\n"),
+impl Handler for Routes {
+    async fn answer(
+        &self,
+        _: IpAddr,
+        request: &Request<'_>,
+        responder: &mut Responder,
+    ) -> Result<(), Problem> {
+        let file = FILES.iter().find(|file| file.0 == request.path());
+        let (status, content_type) = match (request.method, request.path(), file) {
+            ("GET" | "HEAD", _, Some(&(_, content_type, text))) => {
+                responder.body.extend_from_slice(text.as_bytes());
+                (StatusCode::OK, content_type)
+            }
+            ("POST", "/api/scene", _) => (ask(scene::play, &request.body, &mut responder.body)?, JSON),
+            ("POST", "/api/memory", _) => (ask(memory::measure, &request.body, &mut responder.body)?, JSON),
+            _ => {
+                return Err(Problem::new(
+                    StatusCode::NOT_FOUND,
+                    "there is no such route; the playground is at /",
+                ));
+            }
+        };
+        responder.status(status);
+        responder.output.extend_from_slice(HEADERS.as_bytes());
+        responder.finish(content_type);
+        Ok(())
     }
 }
 
-async fn ask<Q: DeserializeOwned, A: Serialize>(body: Incoming, work: fn(Q) -> Result<A, Refusal>) -> Reply {
-    match read(body).await.and_then(work) {
-        Ok(answer) => json(StatusCode::OK, &answer),
-        Err(refusal) => json(StatusCode::BAD_REQUEST, &refusal),
-    }
-}
-
-async fn read<Q: DeserializeOwned>(body: Incoming) -> Result<Q, Refusal> {
-    let refuse = |message| Refusal { field: "body", message };
-    let body = Limited::new(body, MAX_BODY).collect().await;
-    let body =
-        body.map_err(|error| refuse(format!("cannot read a scene of up to {MAX_BODY} bytes: {error}")))?;
-    serde_json::from_slice(&body.to_bytes())
-        .map_err(|error| refuse(format!("cannot read the scene: {error}")))
-}
-
-fn json(status: StatusCode, value: &impl Serialize) -> Reply {
-    reply(status, "application/json", serde_json::to_vec(value).expect("answers are plain data"))
-}
-
-fn reply(status: StatusCode, content_type: &str, body: impl Into<Bytes>) -> Reply {
-    let mut response = Response::builder().status(status).header(header::CONTENT_TYPE, content_type);
-    for (name, value) in HEADERS {
-        response = response.header(name, value);
-    }
-    response.body(Full::new(body.into())).expect("the headers are constants")
+/// Writes the answer to `question`, or its refusal, to `output` as JSON.
+fn ask<Q: DeserializeOwned, A: Serialize>(
+    work: fn(Q) -> Result<A, Refusal>,
+    question: &[u8],
+    output: &mut Vec<u8>,
+) -> Result<StatusCode, Problem> {
+    let question = serde_json::from_slice(question)
+        .map_err(|error| Problem::bad_request(format!("cannot read the scene: {error}")))?;
+    let written = match work(question) {
+        Ok(answer) => serde_json::to_writer(output, &answer).map(|()| StatusCode::OK),
+        Err(refusal) => serde_json::to_writer(output, &refusal).map(|()| StatusCode::BAD_REQUEST),
+    };
+    Ok(written.expect("answers are plain data"))
 }

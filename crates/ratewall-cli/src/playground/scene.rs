@@ -44,7 +44,7 @@ pub struct Outcome {
 }
 
 pub fn play(scene: Scene) -> Result<Outcome, Refusal> {
-    check(&scene.bursts).map_err(|message| Refusal { field: "bursts", message })?;
+    check(&scene.bursts).map_err(|detail| Refusal { field: "bursts", detail })?;
     let policy: Policy = scene.policy.parse()?;
     let window = policy.limits()[0].window().as_micros() as Micros;
     let time_of = |ticks: f64| (ticks * window as f64 / TICKS_PER_WINDOW).round() as Micros;
@@ -178,7 +178,7 @@ mod tests {
             (&[[1., 100., 51., 1.]], "on the timeline"),
         ] {
             let refusal = try_play("10/min", bursts, false).unwrap_err();
-            assert!(refusal.field == "bursts" && refusal.message.contains(message), "{refusal:?}");
+            assert!(refusal.field == "bursts" && refusal.detail.contains(message), "{refusal:?}");
         }
         assert!(try_play("10/min", &[[5000., 0., 150., 5000.]], true).is_ok());
         assert_eq!(try_play("10/month", EDGE, false).unwrap_err().field, "policy");

@@ -43,10 +43,10 @@ fn bad_questions_are_refused_and_later_ones_answered() {
         ("{", "cannot read the scene"),
         (r#"{"policy":"10/min"}"#, "missing field `bursts`"),
         (r#"{"policy":"10/month","bursts":[],"retry":false}"#, "30d"),
-        (&" ".repeat(64 * 1024 + 1), "65536 bytes"),
+        (&" ".repeat(16 * 1024 + 1), "at most 16 KiB"),
     ] {
         let response = send(port, "POST /api/scene", body);
-        assert!(response.starts_with("HTTP/1.1 400") && response.contains(cause), "{response}");
+        assert!(response.starts_with("HTTP/1.1 4") && response.contains(cause), "{response}");
     }
     assert!(send(port, "POST /api/memory", r#"{"policy":"10/min"}"#).starts_with("HTTP/1.1 200"));
 }

@@ -213,6 +213,8 @@ visit("a bad policy shows the parser's message, and the last good one carries on
   await handle(page, 2).press("ArrowLeft");
   await scores(page, ALL_HELD);
   await sees(page, "#policy-error", /10\/month/);
+  await page.fill("#policy", "9".repeat(20_000));
+  await sees(page, "#policy-error", /at most 16 KiB/);
   await page.fill("#policy", "3/s");
   await scores(page, /^3 Held/);
   await sees(page, "#policy-error", "");

@@ -20,7 +20,7 @@ import { byId } from "./widgets.js";
  * @property {number} stateBytes
  *
  * @typedef {{policy: string, window: number, lanes: Lane[]}} Outcome
- * @typedef {{field: string, message: string}} Refusal
+ * @typedef {{field?: string, detail: string}} Refusal With no field, the policy was too long to send.
  */
 
 const PATIENCE_MS = 30_000;

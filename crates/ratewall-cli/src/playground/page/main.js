@@ -64,11 +64,11 @@ function accept(outcome, scene) {
  * @param {Refusal} refusal
  * @param {Scene} scene
  */
-function refuse({ field, message }, scene) {
+function refuse({ field, detail }, scene) {
   const part = field === "bursts" ? "bursts" : "policy";
   if (wanted[part] !== scene[part]) return;
   if (wanted[part] !== shown.scene[part]) edit({ [part]: shown.scene[part] });
-  showError(`${part}-error`, message);
+  showError(`${part}-error`, detail);
 }
 
 /** @param {string} policy As the library prints it, so it needs no escapes. */

@@ -42,8 +42,8 @@ export function startMemoryPanel() {
   const ask = asker(
     "api/memory",
     draw,
-    ({ message }, /** @type {{policy: string, users: number}} */ question) => {
-      if (question.policy === policy.value) showError("memory-error", message);
+    ({ detail }, /** @type {{policy: string, users: number}} */ question) => {
+      if (question.policy === policy.value) showError("memory-error", detail);
     },
   );
 
