@@ -170,6 +170,17 @@ impl AnyLimiter {
         Reply::ready(Ok(self.memory.reset(key)))
     }
 
+    /// The limiter that decides, if the store is memory.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn in_memory(&self) -> Option<&Limiter> {
+        #[cfg(feature = "redis")]
+        if self.redis.is_some() {
+            return None;
+        }
+        Some(&self.memory)
+    }
+
     #[inline]
     fn unless_full(&self, decision: Decision) -> Result<Decision, Error> {
         if decision.verdict == Verdict::StoreFull { self.without_store(store_full()) } else { Ok(decision) }

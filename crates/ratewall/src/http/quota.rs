@@ -1,6 +1,8 @@
 //! A policy as clients are told of it.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use http::HeaderValue;
 
@@ -14,7 +16,7 @@ use crate::{Limit, Policy};
 pub struct Quota {
     /// Each limit's name, in quotes. It needs no escapes in a field or in JSON.
     pub(super) names: Box<[Box<str>]>,
-    pub(super) policy_field: HeaderValue,
+    pub(super) policy_field: Cow<'static, HeaderValue>,
 }
 
 impl Quota {
@@ -27,8 +29,19 @@ impl Quota {
         };
         let items: Vec<_> =
             names.iter().zip(policy.limits()).map(|(name, limit)| item(name, limit)).collect();
-        Self { names, policy_field: items.join(", ").try_into().expect("it is printable ASCII") }
+        Self { names, policy_field: intern(items.join(", ")) }
     }
+}
+
+/// A value that lives for ever is sent without counting references, which every core
+/// would contend for. Only so many are kept, however many quotas a program makes.
+fn intern(text: String) -> Cow<'static, HeaderValue> {
+    const MOST_KEPT: usize = 256;
+    static KEPT: [OnceLock<HeaderValue>; MOST_KEPT] = [const { OnceLock::new() }; MOST_KEPT];
+    KEPT.iter()
+        .map(|slot| slot.get_or_init(|| HeaderValue::from_static(text.clone().leak())))
+        .find(|kept| **kept == text)
+        .map_or_else(|| Cow::Owned(text.try_into().expect("it is printable ASCII")), Cow::Borrowed)
 }
 
 const UNSAFE_IN_QUOTES: &percent_encoding::AsciiSet =
@@ -44,4 +57,18 @@ fn item(name: &str, limit: &Limit) -> String {
         let _ = write!(item, ";ratewall-burst={}", limit.burst());
     }
     item
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_values_live_for_ever() {
+        let field = |count| Quota::new("api", &Limit::per_minute(count).into()).policy_field;
+        let fields: Vec<_> = (0..1000).map(field).collect();
+        assert!(matches!((&fields[0], &fields[999]), (Cow::Borrowed(_), Cow::Owned(_))));
+        assert_eq!(*fields[999], "\"api\";q=999;w=60");
+        assert!(matches!(field(0), Cow::Borrowed(_)));
+    }
 }

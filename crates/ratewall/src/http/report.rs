@@ -2,17 +2,18 @@
 
 use std::time::{Duration, SystemTime};
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Quota;
+use crate::decision::Verdict;
 use crate::{Decision, Standing};
 
 /// The content type of [`Report::write_problem`].
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
-static RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
-static RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+const RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 static RETRY_AFTER: HeaderName = http::header::RETRY_AFTER;
 static X_RATELIMIT: [HeaderName; 3] = [
     HeaderName::from_static("x-ratelimit-limit"),
@@ -78,10 +79,8 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
         }
         out.put_slice(b"ratelimit-policy: ");
         self.write_policy(out);
-        if self.listed().next().is_some() {
-            out.put_slice(b"\r\nratelimit: ");
-            self.write_ratelimit(out);
-        }
+        out.put_slice(b"\r\nratelimit: ");
+        self.write_ratelimit(out);
         out.put_slice(b"\r\n");
         let retry_after = self.retry_after().map(|seconds| (&RETRY_AFTER, seconds));
         let older = self.x_figures().map(|figures| X_RATELIMIT.iter().zip(figures));
@@ -98,18 +97,43 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
     /// Its `Retry-After` stays, and so do its `X-RateLimit-` fields unless they promise more.
     #[inline]
     pub fn append_fields(&self, headers: &mut HeaderMap) {
-        self.fields().append_to(headers);
-    }
-
-    #[inline]
-    pub(super) fn fields(&self) -> Fields {
         let mut decisions = self.decisions.clone();
         let policy = match (decisions.next(), decisions.next()) {
-            (Some((only, _)), None) => Some(only.policy_field.clone()),
-            _ => list_value(|out| self.write_policy(out)),
+            (None, _) => return,
+            (Some((only, _)), None) => only.policy_field.clone().into_owned(),
+            _ => {
+                let mut list = Vec::new();
+                self.write_policy(&mut list);
+                header_value(list)
+            }
         };
-        let ratelimit = list_value(|out| self.write_ratelimit(out));
-        Fields { policy, ratelimit, retry_after: self.retry_after(), x_figures: self.x_figures() }
+        append_lists(headers, policy, self.ratelimit());
+        if let Some(seconds) = self.retry_after() {
+            headers.entry(&RETRY_AFTER).or_insert(seconds.into());
+        }
+        if let Some(figures @ [_, remaining, _]) = self.x_figures() {
+            let inner = headers.get(&X_RATELIMIT[1]).and_then(|value| value.to_str().ok()?.parse().ok());
+            if inner.is_none_or(|inner| remaining < inner) {
+                for (name, number) in X_RATELIMIT.iter().zip(figures) {
+                    headers.insert(name, number.into());
+                }
+            }
+        }
+    }
+
+    /// The value of `RateLimit`. With no spare capacity it becomes a header value without a copy.
+    #[inline(always)]
+    pub(super) fn ratelimit(&self) -> Vec<u8> {
+        let parameter = |number: u64| ";r=".len() + number.checked_ilog10().map_or(1, |log| log as usize + 1);
+        let mut length = 0;
+        self.each_listed(|name, standing| {
+            let t = seconds(standing.refill_after());
+            length += COMMA.len() + name.len() + parameter(standing.remaining());
+            length += if t == 0 { 0 } else { parameter(t) };
+        });
+        let mut list = Vec::with_capacity(length.saturating_sub(COMMA.len()));
+        self.write_ratelimit(&mut list);
+        list
     }
 
     /// Writes the body of a denial, whose type is [`PROBLEM_JSON`].
@@ -123,32 +147,40 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
     pub fn write_problem_members(&self, out: &mut impl BufMut) {
         out.put_slice(br#""type":"https://iana.org/assignments/http-problem-types#quota-exceeded","#);
         out.put_slice(br#""title":"Too Many Requests","status":429,"violated-policies":["#);
-        let violated = self.listed().filter(|(_, standing)| !standing.has_room());
-        write_list(out, violated, |out, (name, _)| out.put_slice(name.as_bytes()));
+        let mut commas = Commas::default();
+        if !self.is_allowed {
+            self.each_listed(|name, _| commas.start_item(out, name.as_bytes()));
+        }
         out.put_slice(b"]");
     }
 
-    /// The limits in `RateLimit`. Leaving out of a denial those that had room
-    /// keeps `Retry-After` from pointing earlier than any `t`.
-    #[inline]
-    fn listed(&self) -> impl Iterator<Item = (&'a str, &'a Standing)> {
-        self.decisions
-            .clone()
-            .flat_map(|(quota, decision)| quota.names.iter().map(|name| &**name).zip(decision.standings()))
-            .filter(|(_, standing)| self.is_allowed || !standing.has_room())
+    /// Visits the limits in `RateLimit`. Leaving out of a denial those that had
+    /// room keeps `Retry-After` from pointing earlier than any `t`.
+    #[inline(always)]
+    fn each_listed(&self, mut visit: impl FnMut(&'a str, &'a Standing)) {
+        for (quota, decision) in self.decisions.clone() {
+            let lists_all = self.is_allowed || decision.verdict == Verdict::StoreFull;
+            for (name, standing) in quota.names.iter().zip(decision.standings()) {
+                if lists_all || !standing.has_room() {
+                    visit(name, standing);
+                }
+            }
+        }
     }
 
     #[inline]
     fn write_policy(&self, out: &mut impl BufMut) {
-        write_list(out, self.decisions.clone(), |out, (quota, _)| {
-            out.put_slice(quota.policy_field.as_bytes())
-        });
+        let mut commas = Commas::default();
+        for (quota, _) in self.decisions.clone() {
+            commas.start_item(out, quota.policy_field.as_bytes());
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_ratelimit(&self, out: &mut impl BufMut) {
-        write_list(out, self.listed(), |out, (name, standing)| {
-            out.put_slice(name.as_bytes());
+        let mut commas = Commas::default();
+        self.each_listed(|name, standing| {
+            commas.start_item(out, name.as_bytes());
             write_number(out, b";r=", standing.remaining());
             if !standing.refill_after().is_zero() {
                 write_number(out, b";t=", seconds(standing.refill_after()));
@@ -173,48 +205,21 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
             XRateLimit::SecondsFromNow => Duration::ZERO,
             XRateLimit::EpochSeconds => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
         };
-        let (_, binding) = self.listed().min_by_key(|(_, standing)| standing.slack())?;
+        let standings = self.decisions.clone().flat_map(|(_, decision)| decision.standings());
+        let binding = standings.min_by_key(|standing| standing.slack())?;
         Some([binding.limit(), binding.remaining(), seconds(origin + binding.reset_after())])
     }
 }
 
-/// A report that borrows nothing, to keep while the inner service works.
-#[derive(Debug, Default)]
-pub(super) struct Fields {
-    policy: Option<HeaderValue>,
-    ratelimit: Option<HeaderValue>,
-    retry_after: Option<u64>,
-    x_figures: Option<[u64; 3]>,
+#[inline(always)]
+pub(super) fn append_lists(headers: &mut HeaderMap, policy: HeaderValue, ratelimit: Vec<u8>) {
+    headers.append(RATELIMIT_POLICY, policy);
+    headers.append(RATELIMIT, header_value(ratelimit));
 }
 
-impl Fields {
-    #[inline]
-    pub(super) fn append_to(self, headers: &mut HeaderMap) {
-        if let Some(policy) = self.policy {
-            headers.append(&RATELIMIT_POLICY, policy);
-        }
-        if let Some(ratelimit) = self.ratelimit {
-            headers.append(&RATELIMIT, ratelimit);
-        }
-        if let Some(seconds) = self.retry_after {
-            headers.entry(&RETRY_AFTER).or_insert(seconds.into());
-        }
-        if let Some(figures @ [_, remaining, _]) = self.x_figures {
-            let inner = headers.get(&X_RATELIMIT[1]).and_then(|value| value.to_str().ok()?.parse().ok());
-            if inner.is_none_or(|inner| remaining < inner) {
-                for (name, number) in X_RATELIMIT.iter().zip(figures) {
-                    headers.insert(name, number.into());
-                }
-            }
-        }
-    }
-}
-
-#[inline]
-fn list_value(write: impl FnOnce(&mut Vec<u8>)) -> Option<HeaderValue> {
-    let mut list = Vec::with_capacity(64);
-    write(&mut list);
-    (!list.is_empty()).then(|| HeaderValue::from_bytes(&list).expect("it is printable ASCII"))
+#[inline(always)]
+fn header_value(list: Vec<u8>) -> HeaderValue {
+    HeaderValue::from_maybe_shared(Bytes::from(list)).expect("it is printable ASCII")
 }
 
 /// Rounded up, so that a client that waits this long is not early.
@@ -223,18 +228,26 @@ fn seconds(wait: Duration) -> u64 {
     wait.as_secs() + u64::from(wait.subsec_nanos() > 0)
 }
 
-#[inline]
+#[inline(always)]
 fn write_number(out: &mut impl BufMut, prefix: &[u8], number: u64) {
     out.put_slice(prefix);
     out.put_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
-#[inline]
-fn write_list<B: BufMut, T>(out: &mut B, items: impl Iterator<Item = T>, write: impl Fn(&mut B, T)) {
-    items.enumerate().for_each(|(index, item)| {
-        if index > 0 {
-            out.put_slice(b", ");
+const COMMA: &[u8] = b", ";
+
+/// Separates the items of one list.
+#[derive(Default)]
+struct Commas {
+    has_started: bool,
+}
+
+impl Commas {
+    #[inline(always)]
+    fn start_item(&mut self, out: &mut impl BufMut, text: &[u8]) {
+        if std::mem::replace(&mut self.has_started, true) {
+            out.put_slice(COMMA);
         }
-        write(out, item);
-    });
+        out.put_slice(text);
+    }
 }

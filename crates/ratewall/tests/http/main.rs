@@ -9,6 +9,8 @@ mod counting;
 mod fields;
 #[cfg(feature = "tower")]
 mod layer;
+#[cfg(all(feature = "tower", feature = "redis"))]
+mod on_redis;
 #[cfg(feature = "tonic")]
 mod servers;
 

@@ -26,6 +26,7 @@ pin_project! {
 }
 
 impl<B> ResponseBody<B> {
+    #[inline]
     pub(super) fn inner(body: B) -> Self {
         Self { source: Source::Inner { body } }
     }

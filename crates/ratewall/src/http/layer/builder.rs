@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{HeaderName, Response, response};
 use tower_layer::Layer;
 
-use super::{Plan, RateLimit};
+use super::admission::Admission;
+use super::{Plan, RateLimit, RequestHead};
 use crate::http::{ClientAddress, XRateLimit};
-use crate::{AnyLimiter, Decision, Error, Key, Reply};
+use crate::{AnyLimiter, Decision, Error, Key};
 
 /// Middleware that limits requests to an axum, hyper or tonic service.
 ///
@@ -36,12 +36,13 @@ use crate::{AnyLimiter, Decision, Error, Key, Reply};
 #[must_use]
 pub struct RateLimitLayer(Arc<Settings>);
 
-type Hook<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
-/// Checks the request's key on a limiter at a cost, so that the key's type stays inside.
-type CheckByKey = Arc<dyn Fn(&Parts, &AnyLimiter, u64) -> Option<Reply<Decision>> + Send + Sync>;
+type Hook<T> = Arc<dyn Fn(&RequestHead<'_>) -> T + Send + Sync>;
+/// Lends the request's key to a callback, so that a key of any type needs no allocation.
+type WithKey =
+    Arc<dyn Fn(&RequestHead<'_>, &dyn Fn(&dyn Key) -> Admission) -> Option<Admission> + Send + Sync>;
 type CountIf = Arc<dyn Fn(&response::Parts) -> bool + Send + Sync>;
-type OnDenial = Arc<dyn Fn(&Parts, &Decision) -> Response<Bytes> + Send + Sync>;
-type Inspect = Arc<dyn Fn(&Parts, Result<&Decision, &Error>) + Send + Sync>;
+type OnDenial = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Response<Bytes> + Send + Sync>;
+type Inspect = Arc<dyn Fn(&RequestHead<'_>, Result<&Decision, &Error>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Settings {
@@ -63,7 +64,7 @@ pub(super) struct Settings {
 pub(super) enum KeySource {
     Address,
     Header(HeaderName),
-    Closure(CheckByKey),
+    Closure(WithKey),
 }
 
 impl RateLimitLayer {
@@ -99,11 +100,10 @@ impl RateLimitLayer {
     /// ```
     pub fn per_key<K: Key>(
         limiter: impl Into<AnyLimiter>,
-        key: impl Fn(&Parts) -> Option<K> + Send + Sync + 'static,
+        key: impl Fn(&RequestHead<'_>) -> Option<K> + Send + Sync + 'static,
     ) -> Self {
-        let check: CheckByKey =
-            Arc::new(move |request, limiter, cost| Some(limiter.check_n(key(request)?, cost)));
-        Self::new(limiter.into(), KeySource::Closure(check))
+        let with_key: WithKey = Arc::new(move |request, check| Some(check(&key(request)?)));
+        Self::new(limiter.into(), KeySource::Closure(with_key))
     }
 
     fn new(limiter: AnyLimiter, key: KeySource) -> Self {
@@ -133,17 +133,17 @@ impl RateLimitLayer {
     }
 
     /// Chooses a [`Plan`] for each request. With `None` the layer's own limiter decides.
-    pub fn plan(self, plan: impl Fn(&Parts) -> Option<Plan> + Send + Sync + 'static) -> Self {
+    pub fn plan(self, plan: impl Fn(&RequestHead<'_>) -> Option<Plan> + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.plan = Some(Arc::new(plan)))
     }
 
     /// Prices each request; 1 unless set. A cost of 0 charges nothing, but passes only while there is room.
-    pub fn cost(self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+    pub fn cost(self, cost: impl Fn(&RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.cost = Some(Arc::new(cost)))
     }
 
     /// Lets the requests that `skip` picks through, uncounted and with no fields.
-    pub fn skip(self, skip: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+    pub fn skip(self, skip: impl Fn(&RequestHead<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.skip = Some(Arc::new(skip)))
     }
 
@@ -159,7 +159,7 @@ impl RateLimitLayer {
     /// Makes the whole response to a denial, status included. The fields are then added to it.
     pub fn on_denial<B: Into<Bytes>>(
         self,
-        respond: impl Fn(&Parts, &Decision) -> Response<B> + Send + Sync + 'static,
+        respond: impl Fn(&RequestHead<'_>, &Decision) -> Response<B> + Send + Sync + 'static,
     ) -> Self {
         let respond: OnDenial = Arc::new(move |request, decision| respond(request, decision).map(B::into));
         self.with(|settings| settings.on_denial = Some(respond))
@@ -168,7 +168,7 @@ impl RateLimitLayer {
     /// Shows `inspect` each decision, or the reason that there was none, for logs and metrics.
     pub fn inspect(
         self,
-        inspect: impl Fn(&Parts, Result<&Decision, &Error>) + Send + Sync + 'static,
+        inspect: impl Fn(&RequestHead<'_>, Result<&Decision, &Error>) + Send + Sync + 'static,
     ) -> Self {
         self.with(|settings| settings.inspect = Some(Arc::new(inspect)))
     }

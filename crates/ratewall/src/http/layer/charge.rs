@@ -1,4 +1,4 @@
-//! A charge that the response may yet take back.
+//! An allowed request's charge, kept until the response says whether it stands.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,7 +8,6 @@ use http::response;
 
 use super::Plan;
 use super::builder::Settings;
-use crate::http::report::Fields;
 use crate::{Decision, Receipt, Reply, Standing};
 
 pub(super) struct Charge {
@@ -20,13 +19,13 @@ pub(super) struct Charge {
 }
 
 impl Charge {
-    pub(super) fn new(settings: Arc<Settings>, plan: Plan, decision: Decision) -> Self {
-        Self { settings, plan, decision: decision.clone(), receipt: decision.into_receipt(), refund: None }
+    pub(super) fn new(settings: Arc<Settings>, plan: Plan, decision: &mut Decision) -> Self {
+        Self { settings, plan, decision: decision.clone(), receipt: decision.receipt.take(), refund: None }
     }
 
-    /// Refunds the charge unless `response` counts, and gives the fields as they then stand.
+    /// Refunds the charge unless `response` counts, and adds the fields as they then stand.
     /// The response waits for this, so that the client's next request finds the room.
-    pub(super) fn poll_settle(&mut self, response: &response::Parts, cx: &mut Context<'_>) -> Poll<Fields> {
+    pub(super) fn poll_settle(&mut self, response: &mut response::Parts, cx: &mut Context<'_>) -> Poll<()> {
         let counts = self.settings.count_if.as_ref();
         if let Some(receipt) = self.receipt.take()
             && counts.is_some_and(|counts| !counts(response))
@@ -39,7 +38,8 @@ impl Charge {
             let refunded = ready!(Pin::new(refund).poll(cx)).unwrap_or(0);
             self.decision.standings.iter_mut().for_each(|standing| credit(standing, refunded));
         }
-        Poll::Ready(self.settings.fields(&self.plan, &self.decision))
+        self.settings.append_fields(&self.plan, &self.decision, &mut response.headers);
+        Poll::Ready(())
     }
 }
 

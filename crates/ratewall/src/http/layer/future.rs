@@ -5,13 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::{Request, Response, request, response};
+use http::{Request, Response, response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
+use super::admission::{Admission, OnResponse};
 use super::charge::Charge;
-use super::{Plan, RateLimit, ResponseBody};
-use crate::http::report::Fields;
+use super::{Plan, RateLimit, RequestHead, ResponseBody};
+use crate::http::report::append_lists;
 use crate::{Decision, Reply};
 
 pin_project! {
@@ -23,72 +24,79 @@ pin_project! {
 }
 
 pin_project! {
-    /// The rarer states are boxed, so that the usual one is cheap to move.
     #[project = StateProjection]
-    pub(super) enum State<S: Service<Request<B>>, B, R> {
-        Deciding { waiting: Option<Box<Waiting<S, B>>> },
-        Calling { #[pin] future: S::Future, fields: Fields, charge: Option<Box<Charge>> },
-        Settling { charge: Box<Charge>, response: Option<Box<(response::Parts, R)>> },
-        Refused { response: Option<Response<Bytes>> },
+    enum State<S: Service<Request<B>>, B, R> {
+        Deciding { check: Box<(Reply<Decision>, Plan)>, call: Option<Box<(RateLimit<S>, Request<B>)>> },
+        Calling { #[pin] future: S::Future, then: OnResponse },
+        Settling { charge: Box<Charge>, response: Option<Box<(response::Parts, ResponseBody<R>)>> },
+        Refused { response: Option<Box<Response<Bytes>>> },
     }
 }
 
-/// A request that waits for a store in another process.
-pub(super) struct Waiting<S, B> {
-    pub(super) reply: Reply<Decision>,
-    pub(super) service: RateLimit<S>,
-    pub(super) plan: Plan,
-    pub(super) head: request::Parts,
-    pub(super) body: B,
-}
-
-impl<S: Service<Request<B>>, B, R> State<S, B, R> {
-    pub(super) fn refuse(response: Response<Bytes>) -> Self {
-        Self::Refused { response: Some(response) }
-    }
-}
-
-impl<S: Service<Request<B>>, B, R> From<State<S, B, R>> for ResponseFuture<S, B, R> {
-    #[inline]
-    fn from(state: State<S, B, R>) -> Self {
-        Self { state }
+impl<S: Service<Request<B>> + Clone, B, R> ResponseFuture<S, B, R> {
+    #[inline(always)]
+    pub(super) fn new(service: &mut RateLimit<S>, admission: Admission, request: Request<B>) -> Self {
+        match admission {
+            Admission::Pass(then) => {
+                Self { state: State::Calling { future: service.inner.call(request), then } }
+            }
+            Admission::Refuse(response) => Self { state: State::Refused { response: Some(response) } },
+            Admission::Wait(check) => {
+                // The service that was found ready goes with the request, and its clone stays.
+                let clone = service.clone();
+                let call = Some(Box::new((std::mem::replace(service, clone), request)));
+                Self { state: State::Deciding { check, call } }
+            }
+        }
     }
 }
 
 const SPENT: &str = "polled after it was ready";
 
-impl<S: Service<Request<B>, Response = Response<R>>, B, R> Future for ResponseFuture<S, B, R> {
+impl<S: Service<Request<B>, Response = Response<R>> + Clone, B, R> Future for ResponseFuture<S, B, R> {
     type Output = Result<Response<ResponseBody<R>>, S::Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut state = self.project().state;
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
-            let next = match state.as_mut().project() {
-                StateProjection::Deciding { waiting } => {
-                    let outcome = ready!(Pin::new(&mut waiting.as_mut().expect(SPENT).reply).poll(cx));
-                    let Waiting { mut service, plan, head, body, .. } = *waiting.take().expect(SPENT);
-                    service.settings.act(&mut service.inner, &plan, outcome, head, body)
+            let next = match self.as_mut().project().state.project() {
+                StateProjection::Deciding { check, call } => {
+                    let (reply, plan) = &mut **check;
+                    let mut outcome = ready!(Pin::new(reply).poll(cx));
+                    let (mut service, request) = *call.take().expect(SPENT);
+                    let admission = service.settings.act(
+                        &RequestHead::from(&request),
+                        plan,
+                        outcome.as_mut().map_err(|error| &*error),
+                    );
+                    Self::new(&mut service, admission, request)
                 }
-                StateProjection::Calling { future, fields, charge } => {
-                    let mut response = ready!(future.poll(cx))?;
-                    let Some(charge) = charge.take() else {
-                        std::mem::take(fields).append_to(response.headers_mut());
-                        return Poll::Ready(Ok(response.map(ResponseBody::inner)));
-                    };
-                    State::Settling { charge, response: Some(Box::new(response.into_parts())) }
+                StateProjection::Calling { future, then } => {
+                    let mut response = ready!(future.poll(cx))?.map(ResponseBody::inner);
+                    match std::mem::take(then) {
+                        OnResponse::Nothing => return Poll::Ready(Ok(response)),
+                        OnResponse::Append(policy, ratelimit) => {
+                            append_lists(response.headers_mut(), policy.clone(), ratelimit);
+                            return Poll::Ready(Ok(response));
+                        }
+                        OnResponse::Settle(charge) => Self {
+                            state: State::Settling {
+                                charge,
+                                response: Some(Box::new(response.into_parts())),
+                            },
+                        },
+                    }
                 }
                 StateProjection::Settling { charge, response } => {
-                    let fields = ready!(charge.poll_settle(&response.as_ref().expect(SPENT).0, cx));
-                    let (mut head, body) = *response.take().expect(SPENT);
-                    fields.append_to(&mut head.headers);
-                    return Poll::Ready(Ok(Response::from_parts(head, ResponseBody::inner(body))));
+                    ready!(charge.poll_settle(&mut response.as_mut().expect(SPENT).0, cx));
+                    let (head, body) = *response.take().expect(SPENT);
+                    return Poll::Ready(Ok(Response::from_parts(head, body)));
                 }
                 StateProjection::Refused { response } => {
                     return Poll::Ready(Ok(response.take().expect(SPENT).map(ResponseBody::refusal)));
                 }
             };
-            state.set(next);
+            self.set(next);
         }
     }
 }

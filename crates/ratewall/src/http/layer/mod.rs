@@ -1,9 +1,11 @@
 //! The tower middleware.
 
+mod admission;
 mod body;
 mod builder;
 mod charge;
 mod future;
+mod head;
 mod peer;
 mod plan;
 mod refusal;
@@ -12,5 +14,6 @@ mod service;
 pub use body::ResponseBody;
 pub use builder::RateLimitLayer;
 pub use future::ResponseFuture;
+pub use head::RequestHead;
 pub use plan::Plan;
 pub use service::RateLimit;

@@ -4,9 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::ConnectInfo;
 use axum::extract::connect_info::MockConnectInfo;
-use http::request::Parts;
 use http::{Extensions, HeaderName};
 
+use super::RequestHead;
 use crate::http::ClientAddress;
 use crate::{Error, ErrorKind};
 
@@ -19,8 +19,8 @@ impl ClientAddress {
     ///
     /// [`ErrorKind::NoPeerAddress`], naming the fix, if the server gave the request no peer address.
     #[inline]
-    pub fn of(&self, request: &Parts) -> Result<IpAddr, Error> {
-        let peer = peer(&request.extensions).ok_or_else(no_peer)?.ip();
+    pub fn of(&self, request: &RequestHead<'_>) -> Result<IpAddr, Error> {
+        let peer = peer(request.extensions).ok_or_else(no_peer)?.ip();
         if !self.trusts(peer) {
             return Ok(peer.to_canonical());
         }

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
 
+use super::RequestHead;
 use crate::http::{PROBLEM_JSON, Quota, Report};
 use crate::{Decision, Error, ErrorKind};
 
@@ -14,7 +14,7 @@ const INTERNAL: u16 = 13;
 const UNAVAILABLE: u16 = 14;
 
 /// The answer to a request that is over its limit, without the `RateLimit` fields.
-pub(super) fn denied(request: &Parts, quota: &Quota, decision: &Decision) -> Response<Bytes> {
+pub(super) fn denied(request: &RequestHead<'_>, quota: &Quota, decision: &Decision) -> Response<Bytes> {
     if let Some(mut response) = grpc(request, RESOURCE_EXHAUSTED, "rate limit exceeded") {
         // A client with a retry policy waits this long, or gives up if it is negative.
         let pushback = decision.retry_after().map_or(-1, |wait| wait.as_micros().div_ceil(1000) as i64);
@@ -28,7 +28,7 @@ pub(super) fn denied(request: &Parts, quota: &Quota, decision: &Decision) -> Res
 
 /// The answer to a request that could not be decided.
 #[cold]
-pub(super) fn undecided(request: &Parts, error: &Error) -> Response<Bytes> {
+pub(super) fn undecided(request: &RequestHead<'_>, error: &Error) -> Response<Bytes> {
     let (status, code, detail) = match error.kind() {
         ErrorKind::InvalidRequest => (StatusCode::BAD_REQUEST, INVALID_ARGUMENT, error.to_string()),
         ErrorKind::NoPeerAddress => (StatusCode::INTERNAL_SERVER_ERROR, INTERNAL, error.to_string()),
@@ -54,7 +54,7 @@ fn problem(status: StatusCode, body: Bytes) -> Response<Bytes> {
 
 /// A trailers-only answer, if the request is gRPC. Its HTTP status is 200, so
 /// a GET that only claims to be gRPC must not get one, for a cache to keep.
-fn grpc(request: &Parts, code: u16, message: &str) -> Option<Response<Bytes>> {
+fn grpc(request: &RequestHead<'_>, code: u16, message: &str) -> Option<Response<Bytes>> {
     let content_type = request.headers.get(CONTENT_TYPE)?;
     if request.method != Method::POST || !content_type.as_bytes().starts_with(b"application/grpc") {
         return None;
