@@ -6,8 +6,8 @@
 //! algorithms differ in when runs merge and in how they store the older ones.
 
 use super::{Charge, State, Usage, Wide, low_bits, recordable};
-use crate::Limit;
 use crate::clock::Micros;
+use crate::{Limit, Standing};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
@@ -72,7 +72,48 @@ const FIELD_BITS: u32 = 40;
 /// The length of a run that takes no more requests.
 const CLOSED: Micros = (1 << FIELD_BITS) - 1;
 
+impl Head {
+    /// With a request added to the newest run.
+    #[inline(always)]
+    fn joined(self, now: Micros, cost: u64) -> Self {
+        Self {
+            total: self.total + cost,
+            oldest: if self.oldest == self.newest { now } else { self.oldest },
+            newest: now,
+            run_length: (now - self.newest + self.run_length).min(CLOSED),
+        }
+    }
+}
+
 impl<R: OlderRuns> Log<R> {
+    /// Decides and records a check, if that needs nothing but the head: no run
+    /// has expired, and it joins the newest run or is denied by a single unit.
+    #[inline(always)]
+    pub(crate) fn check_inline(&mut self, limit: &Limit, now: Micros, cost: u64) -> Option<Standing> {
+        let mut head = self.head();
+        let mut remaining = limit.capacity.checked_sub(head.total)?;
+        let mut retry = 0;
+        if head.total == 0 || now >= head.oldest + limit.window {
+            return None;
+        } else if cost <= remaining && Self::joins_newest_run(head, limit, now) {
+            head = head.joined(now, cost);
+            remaining -= cost;
+            self.set_head(head);
+        } else if cost == remaining + 1 && cost <= limit.capacity {
+            retry = head.oldest + limit.window - now;
+        } else {
+            return None;
+        }
+        let (refill, reset) = (head.oldest + limit.window - now, head.newest + limit.window - now);
+        Some(Standing { limit: limit.capacity, window: limit.window, remaining, retry, refill, reset })
+    }
+
+    /// Requests at one instant always share a run, which changes no decision.
+    #[inline(always)]
+    fn joins_newest_run(head: Head, limit: &Limit, now: Micros) -> bool {
+        R::merges(limit, head.total, now - head.newest + head.run_length) || now == head.newest
+    }
+
     #[inline(always)]
     fn head(&self) -> Head {
         let packed = self.packed.get();
@@ -151,22 +192,16 @@ impl<R: OlderRuns> State for Log<R> {
         if now >= self.head().oldest + limit.window {
             self.drop_through(now - limit.window);
         }
-        let mut head = self.head();
+        let head = self.head();
         let cost = recordable(head.total, cost);
         if cost == 0 {
             return;
         }
-        let age = now - head.newest + head.run_length;
-        // Requests at one instant always share a run, which changes no decision.
-        if head.total == 0
-            || !(R::merges(limit, head.total, age) || now == head.newest || self.older.is_full())
-        {
-            return self.start_run(now, cost);
+        if head.total > 0 && (Self::joins_newest_run(head, limit, now) || self.older.is_full()) {
+            self.set_head(head.joined(now, cost));
+        } else {
+            self.start_run(now, cost);
         }
-        if head.oldest == head.newest {
-            head.oldest = now;
-        }
-        self.set_head(Head { total: head.total + cost, newest: now, run_length: age.min(CLOSED), ..head });
     }
 
     fn refund(&mut self, _: &Limit, _: Micros, charged_at: Micros, amount: u64) -> u64 {

@@ -5,13 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::call::Call;
 use super::store::Store;
 use super::track::Track;
-use super::transaction::{self, Call};
+use super::transaction;
 use crate::algorithm::Verb;
 use crate::clock::Clock;
 use crate::wait::{self, Alarm};
-use crate::{Algorithm, Decision, Decisions, Key, ManualClock, Policy, Receipt};
+use crate::{Algorithm, Decision, Decisions, Key, Limit, ManualClock, Policy, Receipt};
 
 /// A rate limiter that keeps its counts in this process.
 ///
@@ -36,6 +37,8 @@ pub(super) struct Plan {
     pub(super) policy: Policy,
     /// One for each limit.
     pub(super) tracks: Box<[Arc<Track>]>,
+    /// The limit and its track if there is just one, a step nearer to hand.
+    pub(super) only: Option<(Limit, Arc<Track>)>,
     pub(super) store: Arc<Store>,
     pub(super) scope: u64,
     pub(super) is_staggered: bool,
@@ -53,8 +56,10 @@ impl Limiter {
     }
 
     fn on(store: Arc<Store>, policy: Policy) -> Self {
+        let tracks: Box<[_]> = policy.limits().iter().map(|limit| store.track(limit.track())).collect();
         Self(Arc::new(Plan {
-            tracks: policy.limits().iter().map(|limit| store.track(limit.track())).collect(),
+            only: (tracks.len() == 1).then(|| (policy.limits()[0], tracks[0].clone())),
+            tracks,
             scope: store.scope(&policy),
             is_staggered: policy.limits().iter().any(|limit| limit.staggered),
             policy,
@@ -88,14 +93,14 @@ impl Limiter {
     /// Decides a request that costs 1, and charges it if it is allowed.
     #[inline]
     pub fn check(&self, key: impl Key) -> Decision {
-        self.check_n(key, 1)
+        Call::check(&self.0, &key, 1)
     }
 
     /// Decides a request that costs `cost`, and charges it if it is allowed.
     /// A cost of 0 is a [`peek`](Self::peek).
     #[inline]
     pub fn check_n(&self, key: impl Key, cost: u64) -> Decision {
-        Call::new(&self.0, Verb::Check, &key, cost).decide()
+        Call::check(&self.0, &key, cost)
     }
 
     /// Checks several keys, of any limiters, and charges all of them or none.
@@ -240,7 +245,7 @@ impl Limiter {
         self.0.store.key_count()
     }
 
-    /// The bytes of keys and state that the store holds, without its index and
+    /// The bytes that the keys in use and their states take, without the index and
     /// spare room. This visits every key.
     pub fn state_bytes(&self) -> usize {
         self.0.store.state_bytes()

@@ -4,8 +4,10 @@
 //! algorithm and window in use, a track has a locked `Table` for each shard of
 //! the keys, and a table has a slot for each key.
 
+mod call;
 mod expiry;
 mod limiter;
+mod lock;
 mod store;
 mod table;
 mod track;

@@ -79,7 +79,7 @@ impl Store {
     }
 
     pub(super) fn state_bytes(&self) -> usize {
-        self.tracks.lock().iter().map(|track| track.state_bytes()).sum()
+        self.tracks.lock().iter().map(|track| track.state_bytes(self.clock.now())).sum()
     }
 
     /// Forgets a key in every track, and says whether any held usage for it.

@@ -5,6 +5,7 @@
 //! place for life, which is what lets the expiry tree refer to it.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
@@ -76,8 +77,8 @@ pub(super) struct Table<S> {
 pub(super) trait AnyTable: Send {
     fn find(&self, key: &HashedKey) -> Option<Place>;
 
-    /// Adds a key that the table does not hold. The caller records a cost for it next.
-    fn insert(&mut self, key: &HashedKey, born: u32) -> Place;
+    /// Adds a key that the table does not hold, with its first charge.
+    fn insert(&mut self, key: &HashedKey, born: u32, limit: &Limit, charge: Charge) -> Place;
 
     fn remove(&mut self, place: Place);
 
@@ -96,16 +97,13 @@ pub(super) trait AnyTable: Send {
 
     fn refund(&mut self, place: Place, limit: &Limit, now: Micros, charged_at: Micros, amount: u64) -> u64;
 
-    /// Tells the expiry tree about a slot that is new, or may now expire sooner.
-    fn schedule(&mut self, place: Place);
-
     /// Drops a few keys that have expired, and returns how many.
     fn sweep(&mut self, now: Micros) -> usize;
 
     /// A sweep finds nothing before this time.
     fn next_expiry(&self) -> Micros;
 
-    fn state_bytes(&self) -> usize;
+    fn state_bytes(&self, now: Micros) -> usize;
 }
 
 impl<S: State> Table<S> {
@@ -126,6 +124,45 @@ impl<S: State> Table<S> {
         &self.slots[place as usize].state
     }
 
+    #[inline(always)]
+    pub(super) fn find_state(&mut self, key: &HashedKey) -> Option<(Place, &mut S)> {
+        let place = self.find(key)?;
+        Some((place, &mut self.slots[place as usize].state))
+    }
+
+    pub(super) fn add(&mut self, &HashedKey { key, hash: hashed }: &HashedKey, born: u32, state: S) -> Place {
+        let slot = Slot { words: key.words, shape: key.shape, born, state };
+        let place = match self.vacant.pop() {
+            Some(place) => {
+                self.slots[place as usize] = slot;
+                place
+            }
+            None => {
+                self.slots.push(slot);
+                (self.slots.len() - 1) as Place
+            }
+        };
+        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
+        self.schedule(place);
+        place
+    }
+
+    #[inline(always)]
+    pub(super) fn update<T>(&mut self, place: Place, change: impl FnOnce(&mut S) -> T) -> T {
+        let state = &mut self.slots[place as usize].state;
+        let expiry = state.expires_at(self.window);
+        let result = change(state);
+        // A refund can do this, and so can a call that brings a bucket a faster rate.
+        if state.expires_at(self.window) < expiry {
+            self.schedule(place);
+        }
+        result
+    }
+
+    fn schedule(&mut self, place: Place) {
+        self.expiry.include(place as usize / BLOCK, self.expires_at(place));
+    }
+
     fn sweep_block(&mut self, block: usize, now: Micros) {
         let mut earliest = Micros::MAX;
         for place in block * BLOCK..self.slots.len().min((block + 1) * BLOCK) {
@@ -143,23 +180,15 @@ impl<S: State> Table<S> {
 impl<S: State> AnyTable for Table<S> {
     #[inline(always)]
     fn find(&self, key: &HashedKey) -> Option<Place> {
+        // Reading the key's home bucket starts that cache miss alongside the search's first.
+        black_box(self.index.get_bucket(key.hash as usize & (self.index.num_buckets() - 1)).copied());
         self.index.find(key.hash, |&place| self.slots[place as usize].key() == key.key).copied()
     }
 
-    fn insert(&mut self, &HashedKey { key, hash: hashed }: &HashedKey, born: u32) -> Place {
-        let slot = Slot { words: key.words, shape: key.shape, born, state: S::default() };
-        let place = match self.vacant.pop() {
-            Some(place) => {
-                self.slots[place as usize] = slot;
-                place
-            }
-            None => {
-                self.slots.push(slot);
-                (self.slots.len() - 1) as Place
-            }
-        };
-        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
-        place
+    fn insert(&mut self, key: &HashedKey, born: u32, limit: &Limit, charge: Charge) -> Place {
+        let mut state = S::default();
+        state.record(limit, charge);
+        self.add(key, born, state)
     }
 
     fn remove(&mut self, place: Place) {
@@ -193,13 +222,7 @@ impl<S: State> AnyTable for Table<S> {
 
     #[inline(always)]
     fn record(&mut self, place: Place, limit: &Limit, charge: Charge) {
-        let state = &mut self.slots[place as usize].state;
-        let expiry = state.expires_at(limit.window);
-        state.record(limit, charge);
-        // A bucket fills sooner when a call brings a faster rate.
-        if state.expires_at(limit.window) < expiry {
-            self.schedule(place);
-        }
+        self.update(place, |state| state.record(limit, charge));
     }
 
     fn born(&self, place: Place) -> u32 {
@@ -211,13 +234,7 @@ impl<S: State> AnyTable for Table<S> {
     }
 
     fn refund(&mut self, place: Place, limit: &Limit, now: Micros, charged_at: Micros, amount: u64) -> u64 {
-        let refunded = self.slots[place as usize].state.refund(limit, now, charged_at, amount);
-        self.schedule(place);
-        refunded
-    }
-
-    fn schedule(&mut self, place: Place) {
-        self.expiry.include(place as usize / BLOCK, self.expires_at(place));
+        self.update(place, |state| state.refund(limit, now, charged_at, amount))
     }
 
     fn sweep(&mut self, now: Micros) -> usize {
@@ -236,8 +253,9 @@ impl<S: State> AnyTable for Table<S> {
         self.expiry.earliest()
     }
 
-    fn state_bytes(&self) -> usize {
-        let held = self.slots.iter().filter(|slot| slot.is_held());
-        held.map(|slot| size_of::<Slot<S>>() + slot.state.heap_bytes()).sum()
+    fn state_bytes(&self, now: Micros) -> usize {
+        let live =
+            self.slots.iter().filter(|slot| slot.is_held() && slot.state.expires_at(self.window) > now);
+        live.map(|slot| size_of::<Slot<S>>() + slot.state.heap_bytes()).sum()
     }
 }

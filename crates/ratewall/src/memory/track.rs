@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use foldhash::fast::SeedableRandomState;
-use parking_lot::Mutex;
 
+use super::lock::Lock;
 use super::table::{AnyTable, Table};
 use crate::Algorithm;
 use crate::algorithm::{FixedWindow, SlidingCounter, SlidingLog, State, StrictWindow, TokenBucket};
@@ -20,7 +20,7 @@ const TIDY_PAUSE: Micros = 10_000_000;
 const FULL_PAUSE: Micros = 1000;
 
 #[repr(align(64))]
-pub(super) struct Shard<S>(pub(super) Mutex<Table<S>>);
+pub(super) struct Shard<S>(pub(super) Lock<Table<S>>);
 
 pub(super) enum Shards {
     StrictWindow(Box<[Shard<StrictWindow>; SHARDS]>),
@@ -73,7 +73,7 @@ struct Upkeep {
 impl Track {
     pub(super) fn new(id: TrackId, seed: &SeedableRandomState, max_keys: usize) -> Self {
         fn shards<S: State>(seed: &SeedableRandomState, window: Micros) -> Box<[Shard<S>; SHARDS]> {
-            Box::new(std::array::from_fn(|_| Shard(Mutex::new(Table::new(seed.clone(), window)))))
+            Box::new(std::array::from_fn(|_| Shard(Lock::new(Table::new(seed.clone(), window)))))
         }
         let shards = match id.algorithm {
             Algorithm::StrictWindow => Shards::StrictWindow(shards(seed, id.window)),
@@ -86,7 +86,7 @@ impl Track {
     }
 
     #[inline]
-    pub(super) fn shard(&self, shard: usize) -> &Mutex<dyn AnyTable> {
+    pub(super) fn shard(&self, shard: usize) -> &Lock<dyn AnyTable> {
         with_shard!(self, shard, |table| table)
     }
 
@@ -94,8 +94,8 @@ impl Track {
         self.upkeep.held.load(Relaxed)
     }
 
-    pub(super) fn state_bytes(&self) -> usize {
-        (0..SHARDS).map(|shard| self.shard(shard).lock().state_bytes()).sum()
+    pub(super) fn state_bytes(&self, now: Micros) -> usize {
+        (0..SHARDS).map(|shard| self.shard(shard).lock().state_bytes(now)).sum()
     }
 
     pub(super) fn has_room(&self, keys: usize) -> bool {
@@ -147,11 +147,16 @@ impl Track {
         false
     }
 
+    #[inline(always)]
+    pub(super) fn wants_tidying(&self, now: Micros) -> bool {
+        now >= self.tidy_at.load(Relaxed)
+    }
+
     /// Drops a few expired keys now and then, so that they go even when no new
     /// key comes to take their place. The caller holds no lock.
     #[inline(always)]
     pub(super) fn tidy(&self, now: Micros) {
-        if now >= self.tidy_at.load(Relaxed) {
+        if self.wants_tidying(now) {
             self.tidy_next_shard(now);
         }
     }

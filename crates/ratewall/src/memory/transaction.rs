@@ -1,123 +1,17 @@
-//! Deciding and charging under the shards' locks.
+//! Deciding several limits and keys at once, all or nothing.
 
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::limiter::Plan;
+use super::call::Call;
+use super::lock::{Guard, Lock};
 use super::table::{AnyTable, HashedKey, Place};
-use super::track::{Track, shard_of, with_shard};
-use crate::algorithm::{Charge, Verb};
+use super::track::{Track, shard_of};
+use crate::algorithm::Verb;
 use crate::clock::Micros;
 use crate::decision::Verdict;
-use crate::key::{self, StoredKey};
+use crate::key::StoredKey;
 use crate::policy::MAX_LIMITS;
-use crate::{Decision, Key, Limit, Receipt, Standing};
-
-/// One verb, for one key of one limiter.
-#[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
-    plan: &'a Plan,
-    verb: Verb,
-    cost: u64,
-    pub(super) key: StoredKey,
-    stagger: u64,
-}
-
-impl<'a> Call<'a> {
-    #[inline(always)]
-    pub(super) fn new(plan: &'a Plan, verb: Verb, key: &(impl Key + ?Sized), cost: u64) -> Self {
-        let (verb, cost) = verb.with_cost(cost);
-        let stagger = if plan.is_staggered { key::stagger(key) } else { 0 };
-        Self { plan, verb, cost, key: plan.store.key(key), stagger }
-    }
-
-    #[inline(always)]
-    pub(super) fn with_verb(self, verb: Verb) -> Self {
-        if self.verb == Verb::Peek { self } else { Self { verb, ..self } }
-    }
-
-    #[inline(always)]
-    fn charge(&self, limit: &Limit, now: Micros) -> Charge {
-        Charge { now, cost: self.cost, stagger: if limit.staggered { self.stagger } else { 0 } }
-    }
-
-    /// The cost that the figures describe, once this call's own is recorded.
-    #[inline(always)]
-    fn cost_after_recording(&self) -> u64 {
-        u64::from(self.verb == Verb::Charge)
-    }
-
-    #[inline(always)]
-    fn receipt(&self, time: Micros, mark: u32) -> Option<Receipt> {
-        (self.verb == Verb::Check).then_some(Receipt {
-            scope: self.plan.scope,
-            key: self.key,
-            time,
-            cost: self.cost,
-            mark,
-        })
-    }
-
-    /// Decides this call alone.
-    #[inline(always)]
-    pub(super) fn decide(&self) -> Decision {
-        if let ([limit], [track]) = (self.plan.policy.limits(), &*self.plan.tracks) {
-            let key = self.plan.store.hashed(self.key);
-            if let Some(decision) =
-                with_shard!(track, shard_of(key.hash), |table| self.decide_in(table, track, limit, &key))
-            {
-                return decision;
-            }
-        }
-        self.decide_generally()
-    }
-
-    #[inline(never)]
-    fn decide_generally(&self) -> Decision {
-        let mut decision = [Decision::new([])];
-        decide_all(std::slice::from_ref(self), &mut decision);
-        let [decision] = decision;
-        decision
-    }
-
-    /// The usual case, compiled for each algorithm: one limit, so one lock. `None` if the track is full.
-    #[inline(always)]
-    fn decide_in(
-        &self,
-        table: &Mutex<impl AnyTable>,
-        track: &Track,
-        limit: &Limit,
-        key: &HashedKey,
-    ) -> Option<Decision> {
-        let store = &self.plan.store;
-        let mut table = table.lock();
-        let clock = store.clock.now();
-        let found = table.find(key);
-        let now = table.time(found, clock);
-        let goes_ahead = self.verb == Verb::Charge || table.has_room(found, limit, now, self.cost);
-        let (standing, receipt) = if goes_ahead && self.verb != Verb::Peek {
-            let place = match found {
-                Some(place) => place,
-                None if track.reserve() => table.insert(key, store.mark()),
-                None => return None,
-            };
-            table.record(place, limit, self.charge(limit, now));
-            let standing = table.standing(Some(place), limit, now, self.cost_after_recording());
-            if found.is_none() {
-                table.schedule(place);
-                track.release(table.sweep(clock));
-            }
-            (standing, self.receipt(now, store.mark()))
-        } else if goes_ahead && found.is_none() && !track.has_room(1) {
-            return None;
-        } else {
-            (table.standing(found, limit, now, self.cost), None)
-        };
-        drop(table);
-        track.tidy(clock);
-        Some(Decision::single(standing, receipt))
-    }
-}
+use crate::{Decision, Limit, Standing};
 
 /// One limit of one call.
 struct Part<'a> {
@@ -126,7 +20,7 @@ struct Part<'a> {
     position: usize,
     limit: &'a Limit,
     track: &'a Track,
-    shard: &'a Mutex<dyn AnyTable>,
+    shard: &'a Lock<dyn AnyTable>,
     key: HashedKey,
     /// The call's cost, plus those of earlier calls on the same state.
     cost: u64,
@@ -199,16 +93,17 @@ pub(super) fn decide_all(calls: &[Call<'_>], decisions: &mut [Decision]) {
 struct Transaction<'t, 'a> {
     calls: &'t [Call<'a>],
     parts: &'t mut [Part<'a>],
-    tables: Few<MutexGuard<'a, dyn AnyTable>>,
+    tables: Few<Guard<'a, dyn AnyTable>>,
     /// For each call, its store's clock and its key's time.
     times: Few<(Micros, Micros)>,
 }
 
 impl<'t, 'a> Transaction<'t, 'a> {
     fn begin(calls: &'t [Call<'a>], parts: &'t mut [Part<'a>]) -> Self {
-        let mut tables: Few<MutexGuard<'a, dyn AnyTable>> = Few::new();
+        let mut tables: Few<Guard<'a, dyn AnyTable>> = Few::new();
+        let mut last_locked = None;
         for part in parts.iter_mut() {
-            if !tables.last().is_some_and(|last| std::ptr::addr_eq(MutexGuard::mutex(last), part.shard)) {
+            if last_locked.replace(part.state_id().0) != Some(part.state_id().0) {
                 tables.push(part.shard.lock());
             }
             part.lock = tables.len() - 1;
@@ -269,13 +164,12 @@ impl<'t, 'a> Transaction<'t, 'a> {
             let found = if part.is_repeat { table.find(&part.key) } else { part.place };
             let now = table.time(found, self.times[part.call].1);
             if call.verb != Verb::Peek {
-                let place = found.unwrap_or_else(|| table.insert(&part.key, call.plan.store.mark()));
-                table.record(place, part.limit, call.charge(part.limit, now));
-                part.place = Some(place);
+                let charge = call.charge(part.limit, now);
                 part.was_added = found.is_none();
-                if part.was_added {
-                    table.schedule(place);
-                }
+                part.place = found.inspect(|&place| table.record(place, part.limit, charge));
+                part.place.get_or_insert_with(|| {
+                    table.insert(&part.key, call.plan.store.mark(), part.limit, charge)
+                });
             }
         }
     }

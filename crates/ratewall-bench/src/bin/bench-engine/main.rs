@@ -1,0 +1,43 @@
+//! The memory store beside governor and throttlecrab.
+//!
+//! `bench-engine [strings | u64 | addresses | entries | memory]` runs one part; the default is all.
+
+mod contenders;
+mod memory;
+mod speed;
+
+use std::net::{IpAddr, Ipv4Addr};
+
+/// Spreads ids over all 64 bits, one for one.
+fn scramble(id: u64) -> u64 {
+    id.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+fn string_key(id: u64) -> String {
+    format!("{:016x}", scramble(id))
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [flag, case] = arguments.as_slice()
+        && flag == memory::CHILD_FLAG
+    {
+        return memory::run_case(case);
+    }
+    let wanted = |part: &str| arguments.is_empty() || arguments.iter().any(|argument| argument == part);
+    if wanted("strings") {
+        speed::table("16-byte strings", string_key);
+    }
+    if wanted("u64") {
+        speed::table("u64", scramble);
+    }
+    if wanted("addresses") {
+        speed::table("IP addresses", |id| IpAddr::V4(Ipv4Addr::from(scramble(id) as u32)));
+    }
+    if wanted("entries") {
+        speed::entry_table(string_key);
+    }
+    if wanted("memory") {
+        memory::table();
+    }
+}

@@ -1,0 +1,172 @@
+//! One verb on one key, and the short way to decide it when the policy has one limit.
+
+use super::limiter::Plan;
+use super::lock::Guard;
+use super::table::{AnyTable, HashedKey, Place, Table};
+use super::track::{Shards, Track, shard_of, with_shard};
+use super::transaction;
+use crate::algorithm::{Charge, State, Verb};
+use crate::clock::Micros;
+use crate::key::{self, StoredKey};
+use crate::{Decision, Key, Limit, Receipt, Standing};
+
+/// One verb, for one key of one limiter.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) verb: Verb,
+    pub(super) cost: u64,
+    pub(super) key: StoredKey,
+    stagger: u64,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(super) fn new(plan: &'a Plan, verb: Verb, key: &(impl Key + ?Sized), cost: u64) -> Self {
+        let (verb, cost) = verb.with_cost(cost);
+        let stagger = if plan.is_staggered { key::stagger(key) } else { 0 };
+        Self { plan, verb, cost, key: plan.store.key(key), stagger }
+    }
+
+    #[inline(always)]
+    pub(super) fn with_verb(self, verb: Verb) -> Self {
+        if self.verb == Verb::Peek { self } else { Self { verb, ..self } }
+    }
+
+    #[inline(always)]
+    pub(super) fn charge(&self, limit: &Limit, now: Micros) -> Charge {
+        Charge { now, cost: self.cost, stagger: if limit.staggered { self.stagger } else { 0 } }
+    }
+
+    /// The cost that the figures describe, once this call's own is recorded.
+    #[inline(always)]
+    pub(super) fn cost_after_recording(&self) -> u64 {
+        u64::from(self.verb == Verb::Charge)
+    }
+
+    #[inline(always)]
+    pub(super) fn receipt(&self, time: Micros, mark: u32) -> Option<Receipt> {
+        (self.verb == Verb::Check).then_some(Receipt {
+            scope: self.plan.scope,
+            key: self.key,
+            time,
+            cost: self.cost,
+            mark,
+        })
+    }
+
+    /// Makes and decides a check.
+    ///
+    /// What is inlined here is the commonest case: a known key on the default
+    /// algorithm. Every other case leaves by a tail call, which keeps this one
+    /// in registers and short enough for the CPU to overlap one check's cache
+    /// misses with the next's.
+    #[inline(always)]
+    pub(super) fn check(plan: &'a Plan, key: &impl Key, cost: u64) -> Decision {
+        let (Some((limit, track)), 1..) = (&plan.only, cost) else {
+            return Self::new(plan, Verb::Check, key, cost).decide();
+        };
+        let Shards::StrictWindow(shards) = &track.shards else {
+            return Self::new(plan, Verb::Check, key, cost).decide();
+        };
+        let store = &plan.store;
+        let clock = store.clock.now();
+        let HashedKey { key, hash } = store.hashed(store.key(key));
+        let call = || Self { plan, verb: Verb::Check, cost, key, stagger: 0 };
+        let Some(mut table) = shards[shard_of(hash)].0.try_lock() else { return call().decide() };
+        let Some((place, log)) = table.find_state(&HashedKey { key, hash }) else {
+            return call().decide_new_key(table, track, limit, hash, clock);
+        };
+        let now = clock.max(log.written_at());
+        if !track.wants_tidying(clock)
+            && let Some(standing) = log.check_inline(limit, now, cost)
+        {
+            let receipt = call().receipt(now, store.mark()).filter(|_| standing.has_room());
+            drop(table);
+            return Decision::single(standing, receipt);
+        }
+        call().decide_known_key(table, track, limit, place, clock)
+    }
+
+    #[inline(never)]
+    fn decide_in_transaction(self) -> Decision {
+        let mut decision = Decision::new([]);
+        transaction::decide_all(std::slice::from_ref(&self), std::slice::from_mut(&mut decision));
+        decision
+    }
+
+    /// Decides this call alone. One limit needs just one lock, whatever its algorithm.
+    #[inline(never)]
+    pub(super) fn decide(self) -> Decision {
+        let Some((limit, track)) = &self.plan.only else { return self.decide_in_transaction() };
+        let (clock, key) = (self.plan.store.clock.now(), self.plan.store.hashed(self.key));
+        with_shard!(track, shard_of(key.hash), |shard| {
+            let table = shard.lock();
+            match table.find(&key) {
+                Some(place) => self.decide_known_key(table, track, limit, place, clock),
+                None => self.decide_new_key(table, track, limit, key.hash, clock),
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn decide_known_key<S: State>(
+        self,
+        mut table: Guard<'_, Table<S>>,
+        track: &Track,
+        limit: &Limit,
+        place: Place,
+        clock: Micros,
+    ) -> Decision {
+        let now = table.time(Some(place), clock);
+        let (standing, recorded) = table.update(place, |state| self.apply(state, limit, now));
+        self.conclude(table, track, clock, standing, recorded.then_some(now))
+    }
+
+    #[inline(never)]
+    fn decide_new_key<S: State>(
+        self,
+        mut table: Guard<'_, Table<S>>,
+        track: &Track,
+        limit: &Limit,
+        hash: u64,
+        clock: Micros,
+    ) -> Decision {
+        let mut state = S::default();
+        let (standing, recorded) = self.apply(&mut state, limit, clock);
+        if recorded && track.reserve() {
+            table.add(&HashedKey { key: self.key, hash }, self.plan.store.mark(), state);
+            track.release(table.sweep(clock));
+        } else if recorded || !track.has_room(1) {
+            drop(table);
+            return self.decide_in_transaction();
+        }
+        self.conclude(table, track, clock, standing, recorded.then_some(clock))
+    }
+
+    /// Carries the verb out on a state, and says whether that recorded anything.
+    #[inline(always)]
+    fn apply(&self, state: &mut impl State, limit: &Limit, now: Micros) -> (Standing, bool) {
+        if self.verb == Verb::Charge || (self.verb == Verb::Check && state.has_room(limit, now, self.cost)) {
+            state.record(limit, self.charge(limit, now));
+            (state.standing(limit, now, self.cost_after_recording()), true)
+        } else {
+            (state.standing(limit, now, self.cost), false)
+        }
+    }
+
+    #[inline(always)]
+    fn conclude<T>(
+        &self,
+        table: Guard<'_, T>,
+        track: &Track,
+        clock: Micros,
+        standing: Standing,
+        recorded_at: Option<Micros>,
+    ) -> Decision {
+        let mark = self.plan.store.mark();
+        drop(table);
+        track.tidy(clock);
+        Decision::single(standing, recorded_at.and_then(|time| self.receipt(time, mark)))
+    }
+}
