@@ -164,6 +164,7 @@ pub struct Standing {
 
 impl Standing {
     /// The standing of a key that has used nothing.
+    #[inline(always)]
     pub(crate) fn unused(limit: &Limit) -> Self {
         Self {
             limit: limit.capacity,

@@ -61,8 +61,9 @@ pub(crate) struct Log<R> {
 struct Head {
     /// The cost of every run held, 0 if there is none.
     total: u64,
-    oldest: Micros,
     newest: Micros,
+    /// From the oldest run to the newest; 0 if they are the same.
+    span: Micros,
     /// From the first request of the newest run to its last, or `CLOSED`.
     run_length: Micros,
 }
@@ -73,14 +74,20 @@ const FIELD_BITS: u32 = 40;
 const CLOSED: Micros = (1 << FIELD_BITS) - 1;
 
 impl Head {
+    #[inline(always)]
+    fn oldest(self) -> Micros {
+        self.newest - self.span
+    }
+
     /// With a request added to the newest run.
     #[inline(always)]
     fn joined(self, now: Micros, cost: u64) -> Self {
+        let elapsed = now - self.newest;
         Self {
             total: self.total + cost,
-            oldest: if self.oldest == self.newest { now } else { self.oldest },
             newest: now,
-            run_length: (now - self.newest + self.run_length).min(CLOSED),
+            span: if self.span == 0 { 0 } else { self.span + elapsed },
+            run_length: self.run_length + elapsed,
         }
     }
 }
@@ -90,28 +97,26 @@ impl<R: OlderRuns> Log<R> {
     /// has expired, and it joins the newest run or is denied by a single unit.
     #[inline(always)]
     pub(crate) fn check_inline(&mut self, limit: &Limit, now: Micros, cost: u64) -> Option<Standing> {
-        let mut head = self.head();
-        let mut remaining = limit.capacity.checked_sub(head.total)?;
-        let mut retry = 0;
-        if head.total == 0 || now >= head.oldest + limit.window {
-            return None;
-        } else if cost <= remaining && Self::joins_newest_run(head, limit, now) {
-            head = head.joined(now, cost);
-            remaining -= cost;
-            self.set_head(head);
-        } else if cost == remaining + 1 && cost <= limit.capacity {
-            retry = head.oldest + limit.window - now;
-        } else {
+        let head = self.head();
+        let elapsed = now.checked_sub(head.newest)?;
+        let remaining = limit.capacity.checked_sub(head.total)?;
+        if head.total == 0 || head.span + elapsed >= limit.window {
             return None;
         }
-        let (refill, reset) = (head.oldest + limit.window - now, head.newest + limit.window - now);
-        Some(Standing { limit: limit.capacity, window: limit.window, remaining, retry, refill, reset })
-    }
-
-    /// Requests at one instant always share a run, which changes no decision.
-    #[inline(always)]
-    fn joins_newest_run(head: Head, limit: &Limit, now: Micros) -> bool {
-        R::merges(limit, head.total, now - head.newest + head.run_length) || now == head.newest
+        let standing = |head: Head, remaining| {
+            let reset = limit.window - (now - head.newest);
+            Standing { remaining, refill: reset - head.span, reset, ..Standing::unused(limit) }
+        };
+        if cost <= remaining && R::merges(limit, head.total, head.run_length + elapsed) {
+            let head = head.joined(now, cost);
+            self.set_head(head);
+            Some(standing(head, remaining - cost))
+        } else if cost - 1 == remaining {
+            let denied = standing(head, remaining);
+            Some(Standing { retry: denied.refill, ..denied })
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
@@ -120,34 +125,34 @@ impl<R: OlderRuns> Log<R> {
         Head {
             total: low_bits(packed, FIELD_BITS),
             run_length: low_bits(packed >> FIELD_BITS, FIELD_BITS),
-            oldest: self.newest - (packed >> (2 * FIELD_BITS)) as Micros,
+            span: (packed >> (2 * FIELD_BITS)) as Micros,
             newest: self.newest,
         }
     }
 
     #[inline(always)]
-    fn set_head(&mut self, Head { total, oldest, newest, run_length }: Head) {
-        let ages = u128::from(newest - oldest) << FIELD_BITS | u128::from(run_length);
-        self.packed = Wide::new(ages << FIELD_BITS | u128::from(total));
+    fn set_head(&mut self, Head { total, newest, span, run_length }: Head) {
+        let lengths = u128::from(span) << FIELD_BITS | u128::from(run_length);
+        self.packed = Wide::new(lengths << FIELD_BITS | u128::from(total));
         self.newest = newest;
     }
 
     /// Drops the runs at or before `time`.
     fn drop_through(&mut self, time: Micros) {
-        let mut head = self.head();
+        let head = self.head();
         let newest_cost = if head.newest > time { head.total - self.older.total() } else { 0 };
-        head.oldest = self.older.drop_through(head.oldest, time).unwrap_or(head.newest);
-        head.total = self.older.total() + newest_cost;
-        self.set_head(head);
+        let oldest = self.older.drop_through(head.oldest(), time).unwrap_or(head.newest);
+        self.set_head(Head { total: self.older.total() + newest_cost, span: head.newest - oldest, ..head });
     }
 
     fn start_run(&mut self, now: Micros, cost: u64) {
-        let Head { total, oldest, newest, .. } = self.head();
-        if total > 0 {
-            self.older.push(oldest, Run { time: newest, cost: total - self.older.total() });
+        let head = self.head();
+        let mut span = 0;
+        if head.total > 0 {
+            self.older.push(head.oldest(), Run { time: head.newest, cost: head.total - self.older.total() });
+            span = now - head.oldest();
         }
-        let oldest = if total > 0 { oldest } else { now };
-        self.set_head(Head { total: total + cost, oldest, newest: now, run_length: 0 });
+        self.set_head(Head { total: head.total + cost, newest: now, span, run_length: 0 });
     }
 }
 
@@ -155,10 +160,10 @@ impl<R: OlderRuns> Usage for Log<R> {
     #[inline(always)]
     fn used(&self, limit: &Limit, now: Micros) -> u64 {
         let head = self.head();
-        if now < head.oldest + limit.window {
+        if now < head.oldest() + limit.window {
             head.total
         } else if now < head.newest + limit.window {
-            head.total - self.older.cost_through(head.oldest, now - limit.window)
+            head.total - self.older.cost_through(head.oldest(), now - limit.window)
         } else {
             0
         }
@@ -169,8 +174,8 @@ impl<R: OlderRuns> Usage for Log<R> {
         let head = self.head();
         let last_to_leave = match head.total - target {
             _ if target == 0 => head.newest,
-            1 => head.oldest,
-            cost => self.older.time_reaching(head.oldest, cost).unwrap_or(head.newest),
+            1 => head.oldest(),
+            cost => self.older.time_reaching(head.oldest(), cost).unwrap_or(head.newest),
         };
         last_to_leave + limit.window - now
     }
@@ -189,7 +194,7 @@ impl<R: OlderRuns> State for Log<R> {
 
     #[inline(always)]
     fn record(&mut self, limit: &Limit, Charge { now, cost, .. }: Charge) {
-        if now >= self.head().oldest + limit.window {
+        if now >= self.head().oldest() + limit.window {
             self.drop_through(now - limit.window);
         }
         let head = self.head();
@@ -197,8 +202,11 @@ impl<R: OlderRuns> State for Log<R> {
         if cost == 0 {
             return;
         }
-        if head.total > 0 && (Self::joins_newest_run(head, limit, now) || self.older.is_full()) {
-            self.set_head(head.joined(now, cost));
+        // Requests at one instant always share a run, which changes no decision.
+        let joins = now == head.newest || R::merges(limit, head.total, now - head.newest + head.run_length);
+        if head.total > 0 && (joins || self.older.is_full()) {
+            let joined = head.joined(now, cost);
+            self.set_head(Head { run_length: joined.run_length.min(CLOSED), ..joined });
         } else {
             self.start_run(now, cost);
         }
@@ -206,20 +214,20 @@ impl<R: OlderRuns> State for Log<R> {
 
     fn refund(&mut self, _: &Limit, _: Micros, charged_at: Micros, amount: u64) -> u64 {
         let before = self.head();
-        let mut head = before;
-        let mut newest_cost = head.total - self.older.total();
+        let Head { mut newest, mut run_length, .. } = before;
+        let (mut oldest, mut newest_cost) = (before.oldest(), before.total - self.older.total());
         if self.older.last_time().is_some_and(|last| charged_at <= last) {
-            head.oldest = self.older.reduce(head.oldest, charged_at, amount).unwrap_or(head.newest);
+            oldest = self.older.reduce(oldest, charged_at, amount).unwrap_or(newest);
         } else if amount < newest_cost {
             newest_cost -= amount;
         } else {
-            let run = self.older.pop(head.oldest).unwrap_or(Run { time: head.newest, cost: 0 });
+            let run = self.older.pop(oldest).unwrap_or(Run { time: newest, cost: 0 });
             // When that run began is no longer known, so nothing more may join it.
-            (head.newest, head.run_length, newest_cost) = (run.time, CLOSED, run.cost);
+            (newest, run_length, newest_cost) = (run.time, CLOSED, run.cost);
         }
-        head.total = self.older.total() + newest_cost;
-        self.set_head(head);
-        before.total - head.total
+        let total = self.older.total() + newest_cost;
+        self.set_head(Head { total, newest, span: newest - oldest, run_length });
+        before.total - total
     }
 
     fn heap_bytes(&self) -> usize {

@@ -121,7 +121,7 @@ impl PackedRuns {
 impl OlderRuns for PackedRuns {
     #[inline(always)]
     fn merges(limit: &Limit, used: u64, age: Micros) -> bool {
-        age <= limit.window / SLICES && limit.count.max(used) > SLICES
+        (limit.count > SLICES || used > SLICES) && age <= limit.window / SLICES
     }
 
     /// Only a clock that keeps stepping back gets this far. Merging is then the safe side.

@@ -70,18 +70,17 @@ impl<'a> Call<'a> {
             return Self::new(plan, Verb::Check, key, cost).decide();
         };
         let store = &plan.store;
-        let clock = store.clock.now();
         let HashedKey { key, hash } = store.hashed(store.key(key));
         let call = || Self { plan, verb: Verb::Check, cost, key, stagger: 0 };
         let Some(mut table) = shards[shard_of(hash)].0.try_lock() else { return call().decide() };
         let Some((place, log)) = table.find_state(&HashedKey { key, hash }) else {
-            return call().decide_new_key(table, track, limit, hash, clock);
+            return call().decide_new_key(table, track, limit, hash, store.clock.now());
         };
-        let now = clock.max(log.written_at());
+        let clock = store.clock.now();
         if !track.wants_tidying(clock)
-            && let Some(standing) = log.check_inline(limit, now, cost)
+            && let Some(standing) = log.check_inline(limit, clock, cost)
         {
-            let receipt = call().receipt(now, store.mark()).filter(|_| standing.has_room());
+            let receipt = call().receipt(clock, store.mark()).filter(|_| standing.has_room());
             drop(table);
             return Decision::single(standing, receipt);
         }
@@ -99,10 +98,11 @@ impl<'a> Call<'a> {
     #[inline(never)]
     pub(super) fn decide(self) -> Decision {
         let Some((limit, track)) = &self.plan.only else { return self.decide_in_transaction() };
-        let (clock, key) = (self.plan.store.clock.now(), self.plan.store.hashed(self.key));
+        let key = self.plan.store.hashed(self.key);
         with_shard!(track, shard_of(key.hash), |shard| {
             let table = shard.lock();
-            match table.find(&key) {
+            let (found, clock) = (table.find(&key), self.plan.store.clock.now());
+            match found {
                 Some(place) => self.decide_known_key(table, track, limit, place, clock),
                 None => self.decide_new_key(table, track, limit, key.hash, clock),
             }
