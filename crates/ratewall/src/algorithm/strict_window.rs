@@ -5,8 +5,6 @@
 //! so a window holds at most 33 of them; while small limits are kept exactly,
 //! up to 32 more.
 
-use arrayvec::ArrayVec;
-
 use super::log::{Log, OlderRuns, Run};
 use super::{low_bits, take};
 use crate::Limit;
@@ -36,16 +34,19 @@ struct Header {
 }
 
 impl Header {
+    #[inline]
     fn unpack(word: u64) -> Self {
         let (gap_bits, cost_bits) = ((word >> 8) as u8 as u32, (word >> 16) as u8 as u32);
         Self { total: word >> 24, len: word as u8 as usize, gap_bits, cost_bits }
     }
 
+    #[inline]
     fn pack(self) -> u64 {
         self.total << 24 | u64::from(self.cost_bits << 16 | self.gap_bits << 8) | self.len as u64
     }
 
     /// Where run number `index` starts, in bits from the first word.
+    #[inline]
     fn position(self, index: usize) -> usize {
         HEADER_WORDS * 64 + index * (self.gap_bits + self.cost_bits) as usize
     }
@@ -56,66 +57,82 @@ fn bits_needed(value: u64) -> u32 {
 }
 
 impl PackedRuns {
+    #[inline]
     fn header(&self) -> Header {
         self.0.first().map_or_else(Header::default, |&word| Header::unpack(word))
     }
 
     /// The 64 bits from `position` on. Past the end they are zeros.
-    fn bits_at(&self, position: usize) -> u128 {
-        let word = |index: usize| u128::from(self.0.get(index).copied().unwrap_or(0));
-        (word(position / 64 + 1) << 64 | word(position / 64)) >> (position % 64)
+    #[inline]
+    fn bits_at(&self, position: usize) -> u64 {
+        let word = |index: usize| self.0.get(index).copied().unwrap_or(0);
+        funnel(word(position / 64), word(position / 64 + 1), position)
     }
 
     /// Writes `value` over zeros.
+    #[inline]
     fn put(&mut self, position: usize, value: u64) {
         let shifted = u128::from(value) << (position % 64);
-        for (word, bits) in self.0[position / 64..].iter_mut().zip([shifted, shifted >> 64]) {
-            *word |= bits as u64;
+        for (index, bits) in [(position / 64, shifted), (position / 64 + 1, shifted >> 64)] {
+            if let Some(word) = self.0.get_mut(index) {
+                *word |= bits as u64;
+            }
         }
     }
 
-    fn runs(&self, oldest: Micros) -> impl Iterator<Item = Run> {
+    #[inline]
+    fn runs(&self, oldest: Micros) -> impl Iterator<Item = Run> + Clone {
         let header = self.header();
+        let field = move |position: usize, width: u32| low_bits(self.bits_at(position).into(), width);
         (0..header.len).scan(oldest, move |time, index| {
             let position = header.position(index);
             if index > 0 {
-                *time += low_bits(self.bits_at(position), header.gap_bits);
+                *time += field(position, header.gap_bits);
             }
-            let cost = low_bits(self.bits_at(position + header.gap_bits as usize), header.cost_bits);
-            Some(Run { time: *time, cost })
+            Some(Run { time: *time, cost: field(position + header.gap_bits as usize, header.cost_bits) })
         })
     }
 
     /// Adds a run whose bits are known to fit.
-    fn append(&mut self, gap: Micros, run: Run) {
+    #[inline]
+    fn append(&mut self, run: Run) {
         let header = self.header();
-        self.put(header.position(header.len), gap);
+        if header.len > 0 {
+            self.put(header.position(header.len), run.time - self.0[1]);
+        }
         self.put(header.position(header.len) + header.gap_bits as usize, run.cost);
         self.0[0] = Header { total: header.total + run.cost, len: header.len + 1, ..header }.pack();
         self.0[1] = run.time;
     }
 
-    /// Unpacks the runs for `edit`, and packs them again at the widths they then need.
-    fn repack<T>(&mut self, oldest: Micros, edit: impl FnOnce(&mut ArrayVec<Run, MAX_OLDER>) -> T) -> T {
-        let mut runs = self.runs(oldest).collect();
-        let result = edit(&mut runs);
-        let gap = |index: usize| runs[index].time - runs[index.saturating_sub(1)].time;
-        let header = Header {
-            gap_bits: bits_needed((0..runs.len()).map(gap).max().unwrap_or(0)),
-            cost_bits: bits_needed(runs.iter().map(|run| run.cost).max().unwrap_or(0)),
-            ..Header::default()
-        };
-        *self = Self::default();
-        if !runs.is_empty() {
-            // With an allocator's own word, 3, 7, 11… words fill its 32-byte steps.
-            let words = header.position(runs.len()).div_ceil(64) | 3;
-            self.0 = std::iter::once(header.pack()).chain(std::iter::repeat_n(0, words - 1)).collect();
+    /// Packs runs at the widths that they need.
+    fn pack(runs: impl Iterator<Item = Run> + Clone) -> Self {
+        let (mut count, mut gaps, mut costs, mut last) = (0, 0, 0, None);
+        for run in runs.clone() {
+            gaps |= run.time - last.replace(run.time).unwrap_or(run.time);
+            costs |= run.cost;
+            count += 1;
         }
-        for (index, run) in runs.iter().enumerate() {
-            self.append(gap(index), *run);
+        if count == 0 {
+            return Self::default();
         }
-        result
+        let header = Header { gap_bits: bits_needed(gaps), cost_bits: bits_needed(costs), ..Header::default() };
+        let mut packed = Self::with_room(&[header.pack()], header.position(count));
+        runs.for_each(|run| packed.append(run));
+        packed
     }
+
+    /// `words`, and zeros after them up to at least `bits`.
+    fn with_room(words: &[u64], bits: usize) -> Self {
+        // With an allocator's own word, 3, 7, 11… words fill its 32-byte steps.
+        Self((0..bits.div_ceil(64) | 3).map(|index| words.get(index).copied().unwrap_or(0)).collect())
+    }
+}
+
+/// The 64 bits that start `offset` bits (modulo 64) into `low` and run on into `high`.
+#[inline]
+fn funnel(low: u64, high: u64, offset: usize) -> u64 {
+    ((u128::from(high) << 64 | u128::from(low)) >> (offset % 64)) as u64
 }
 
 impl OlderRuns for PackedRuns {
@@ -139,6 +156,7 @@ impl OlderRuns for PackedRuns {
         self.0.get(1).copied()
     }
 
+    #[inline]
     fn cost_through(&self, oldest: Micros, time: Micros) -> u64 {
         self.runs(oldest).take_while(|run| run.time <= time).map(|run| run.cost).sum()
     }
@@ -151,48 +169,61 @@ impl OlderRuns for PackedRuns {
         self.runs(oldest).find(reaching).map(|run| run.time)
     }
 
+    #[inline]
     fn push(&mut self, oldest: Micros, run: Run) {
         let header = self.header();
         let gap = run.time - self.last_time().unwrap_or(run.time);
-        let fits = bits_needed(gap) <= header.gap_bits
-            && bits_needed(run.cost) <= header.cost_bits
-            && header.position(header.len + 1) <= self.0.len() * 64;
-        if fits { self.append(gap, run) } else { self.repack(oldest, |runs| runs.push(run)) }
+        if bits_needed(gap) > header.gap_bits || bits_needed(run.cost) > header.cost_bits {
+            *self = Self::pack(self.runs(oldest).chain([run]));
+            return;
+        }
+        if header.position(header.len + 1) > self.0.len() * 64 {
+            *self = Self::with_room(&self.0, header.position(header.len + 1));
+        }
+        self.append(run);
     }
 
     fn pop(&mut self, oldest: Micros) -> Option<Run> {
-        self.repack(oldest, ArrayVec::pop)
+        let last = self.runs(oldest).last()?;
+        *self = Self::pack(self.runs(oldest).take(self.header().len - 1));
+        Some(last)
     }
 
+    #[inline]
     fn drop_through(&mut self, oldest: Micros, time: Micros) -> Option<Micros> {
         let mut header = self.header();
-        let mut dropped = 0;
-        let first_kept = self.runs(oldest).find(|run| {
-            if run.time <= time {
-                dropped += 1;
-                header.total -= run.cost;
-            }
+        let is_kept = |(_, run): &(usize, Run)| {
+            header.total -= if run.time <= time { run.cost } else { 0 };
             run.time > time
-        });
-        let Some(first_kept) = first_kept else {
+        };
+        let Some((dropped, first_kept)) = self.runs(oldest).enumerate().find(is_kept) else {
             *self = Self::default();
             return None;
         };
-        for index in HEADER_WORDS..self.0.len() {
-            self.0[index] = self.bits_at(header.position(dropped) + (index - HEADER_WORDS) * 64) as u64;
+        let shift = header.position(dropped) - header.position(0);
+        let words = &mut self.0[HEADER_WORDS..];
+        if shift >= 64 {
+            words.copy_within(shift / 64.., 0);
+            words.iter_mut().rev().take(shift / 64).for_each(|word| *word = 0);
+        }
+        let mut above = 0;
+        for word in words.iter_mut().rev() {
+            (*word, above) = (funnel(*word, above, shift), *word);
         }
         self.0[0] = Header { len: header.len - dropped, ..header }.pack();
         Some(first_kept.time)
     }
 
     fn reduce(&mut self, oldest: Micros, time: Micros, amount: u64) -> Option<Micros> {
-        self.repack(oldest, |runs| {
-            if let Some(run) = runs.iter_mut().find(|run| run.time >= time) {
-                take(&mut run.cost, amount);
-            }
-            runs.retain(|run| run.cost > 0);
-            runs.first().map(|run| run.time)
-        })
+        let reduced = self.runs(oldest).scan(Some(amount), |amount, mut run| {
+            let taken = amount.take_if(|_| run.time >= time).unwrap_or(0);
+            take(&mut run.cost, taken);
+            Some(run)
+        });
+        let kept = reduced.filter(|run| run.cost > 0);
+        let oldest = kept.clone().next().map(|run| run.time);
+        *self = Self::pack(kept);
+        oldest
     }
 
     fn heap_bytes(&self) -> usize {

@@ -4,10 +4,12 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use crate::contenders::{self, BenchKey, Contender, Rate};
+use crate::scramble;
 
 /// Contenders take turns, so that a noisy moment falls on all of them. The median round counts.
-const ROUNDS: usize = 7;
-const ROUND: Duration = Duration::from_millis(40);
+const ROUNDS: usize = 5;
+/// Each round is run twice and the second is timed, so that it does not begin in another contender's caches.
+const ROUND: Duration = Duration::from_millis(50);
 const NEW_KEYS: u64 = 1_000_000;
 
 const GENEROUS: Rate = Rate { count: 1_000_000_000, window: Duration::from_secs(3600) };
@@ -112,19 +114,18 @@ pub fn time_on_threads(threads: usize, work: impl Fn(usize) -> usize + Sync) -> 
     spent.as_nanos() as f64 / checks as f64
 }
 
-fn time_known_keys<K: BenchKey>(
-    contender: &Contender<K>,
-    traffic: &[K],
-    threads: usize,
-    round: usize,
-) -> f64 {
-    time_on_threads(threads, |thread| {
-        let started = Instant::now();
-        let batches = traffic.chunks(4096);
-        let first = batches.len() * (thread * ROUNDS + round) / (threads * ROUNDS);
-        let in_time = batches.cycle().skip(first).take_while(|_| started.elapsed() < ROUND);
-        in_time.inspect(|batch| _ = contender(batch)).map(<[K]>::len).sum()
-    })
+fn time_known_keys<K: BenchKey>(contender: &Contender<K>, traffic: &[K], threads: usize, round: usize) -> f64 {
+    let [_, warm] = [2 * round, 2 * round + 1].map(|pass| {
+        time_on_threads(threads, |thread| {
+            let started = Instant::now();
+            let batches = traffic.chunks(4096);
+            // Threads and passes start far apart, so that none finds another's keys in the cache.
+            let first = scramble((pass * threads + thread) as u64) / (u64::MAX / batches.len() as u64);
+            let in_time = batches.cycle().skip(first as usize).take_while(|_| started.elapsed() < ROUND);
+            in_time.inspect(|batch| _ = contender(batch)).map(<[K]>::len).sum()
+        })
+    });
+    warm
 }
 
 fn time_new_keys<K: BenchKey>(contender: &Contender<K>, keys: &[K], threads: usize) -> f64 {
