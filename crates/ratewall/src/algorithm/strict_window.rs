@@ -116,7 +116,8 @@ impl PackedRuns {
         if count == 0 {
             return Self::default();
         }
-        let header = Header { gap_bits: bits_needed(gaps), cost_bits: bits_needed(costs), ..Header::default() };
+        let header =
+            Header { gap_bits: bits_needed(gaps), cost_bits: bits_needed(costs), ..Header::default() };
         let mut packed = Self::with_room(&[header.pack()], header.position(count));
         runs.for_each(|run| packed.append(run));
         packed

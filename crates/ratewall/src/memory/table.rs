@@ -132,6 +132,9 @@ impl<S: State> Table<S> {
 
     pub(super) fn add(&mut self, &HashedKey { key, hash: hashed }: &HashedKey, born: u32, state: S) -> Place {
         let slot = Slot { words: key.words, shape: key.shape, born, state };
+        if self.index.len() == self.index.capacity() {
+            self.rebuild_index();
+        }
         let place = match self.vacant.pop() {
             Some(place) => {
                 self.slots[place as usize] = slot;
@@ -142,7 +145,7 @@ impl<S: State> Table<S> {
                 (self.slots.len() - 1) as Place
             }
         };
-        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
+        self.add_to_index(hashed, place);
         self.schedule(place);
         place
     }
@@ -157,6 +160,22 @@ impl<S: State> Table<S> {
             self.schedule(place);
         }
         result
+    }
+
+    /// Left to grow by itself, the index would read the slots in random order, which is several times slower.
+    #[cold]
+    fn rebuild_index(&mut self) {
+        self.index = HashTable::with_capacity(self.slots.len().max(2 * self.index.len()));
+        for place in 0..self.slots.len() {
+            if self.slots[place].is_held() {
+                self.add_to_index(hash(&self.seed, self.slots[place].key()), place as Place);
+            }
+        }
+    }
+
+    #[inline]
+    fn add_to_index(&mut self, hashed: u64, place: Place) {
+        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
     }
 
     fn schedule(&mut self, place: Place) {

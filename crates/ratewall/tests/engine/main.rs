@@ -1,9 +1,21 @@
 //! The library on its memory store.
 
+mod definitions;
+mod grammar;
+mod memory;
+mod model;
+mod threads;
+mod waiting;
+
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 
 use ratewall::{AnyLimiter, Limiter, ManualClock, Policy};
+
+fn on_manual_clock(policy: &str) -> (Limiter, ManualClock) {
+    let clock = ManualClock::new();
+    (Limiter::builder(policy.parse().unwrap()).clock(clock.clone()).build(), clock)
+}
 
 struct Memory;
 

@@ -114,7 +114,12 @@ pub fn time_on_threads(threads: usize, work: impl Fn(usize) -> usize + Sync) -> 
     spent.as_nanos() as f64 / checks as f64
 }
 
-fn time_known_keys<K: BenchKey>(contender: &Contender<K>, traffic: &[K], threads: usize, round: usize) -> f64 {
+fn time_known_keys<K: BenchKey>(
+    contender: &Contender<K>,
+    traffic: &[K],
+    threads: usize,
+    round: usize,
+) -> f64 {
     let [_, warm] = [2 * round, 2 * round + 1].map(|pass| {
         time_on_threads(threads, |thread| {
             let started = Instant::now();

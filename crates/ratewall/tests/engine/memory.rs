@@ -1,0 +1,185 @@
+//! What the memory store holds, and for how long.
+
+use std::net::Ipv6Addr;
+use std::time::Duration;
+
+use ratewall::{Algorithm, AnyLimiter, Denial, ErrorKind, Limiter, ManualClock, OnStoreError, Receipt};
+
+use crate::on_manual_clock;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn capped(policy: &str, max_keys: usize) -> (Limiter, ManualClock) {
+    let clock = ManualClock::new();
+    (Limiter::builder(policy.parse().unwrap()).max_keys(max_keys).clock(clock.clone()).build(), clock)
+}
+
+/// A policy of one limit and one of two, for each algorithm.
+fn policies(count: u64) -> impl Iterator<Item = String> {
+    let both =
+        move |algorithm| [format!("{count}/min {algorithm}"), format!("{count}/min {algorithm}, 999/s")];
+    Algorithm::ALL.into_iter().flat_map(both)
+}
+
+fn allowed(limiter: &Limiter, keys: std::ops::Range<u64>) -> usize {
+    keys.filter(|key| limiter.check(key).is_allowed()).count()
+}
+
+#[test]
+fn a_flood_of_new_keys_restores_nobodys_quota() {
+    let (limiter, _) = capped("1/min", 10_000);
+    assert!(limiter.check("a").is_allowed());
+    assert_eq!(allowed(&limiter, 0..1_000_000), 9999);
+    assert_eq!(limiter.check("a").denial(), Some(Denial::Wait(MINUTE)));
+    assert_eq!((limiter.key_count(), limiter.state_bytes()), (10_000, 640_000));
+}
+
+#[test]
+fn a_full_store_denies_only_new_keys() {
+    for policy in policies(2) {
+        let (limiter, _) = capped(&policy, 100);
+        assert_eq!(allowed(&limiter, 0..200), 100);
+        assert_eq!(allowed(&limiter, 0..200), 100);
+        for decision in [limiter.check("new"), limiter.peek("new"), limiter.charge("new", 5)] {
+            assert_eq!(
+                (decision.denial(), decision.retry_after()),
+                (Some(Denial::StoreFull), None),
+                "{policy}"
+            );
+        }
+        assert_eq!(limiter.check_n("new", 3).denial(), Some(Denial::NeverFits));
+        assert!(limiter.reset(7));
+        assert_eq!(allowed(&limiter, 200..400), 1);
+    }
+}
+
+#[test]
+fn a_full_store_gives_each_expired_keys_place_to_a_new_one() {
+    for algorithm in ["strict-window", "sliding-log", "token-bucket"] {
+        let (limiter, clock) = capped(&format!("1/s {algorithm}"), 5000);
+        for step in 0..20_000 {
+            clock.set(Duration::from_micros(step * 200));
+            assert!(limiter.check(step).is_allowed(), "{step}");
+            assert!(step < 4999 || limiter.check("extra").denial() == Some(Denial::StoreFull));
+        }
+    }
+}
+
+#[test]
+fn a_refund_that_empties_a_bucket_frees_its_place() {
+    let (limiter, _) = capped("1/day token-bucket", 1);
+    let receipt = limiter.check("a").into_receipt().unwrap();
+    assert!(!limiter.check("b").is_allowed());
+    assert_eq!(limiter.refund(receipt, 1), 1);
+    assert!(limiter.check("b").is_allowed());
+}
+
+#[test]
+fn a_joint_check_that_finds_a_store_full_charges_nothing() {
+    let ((roomy, _), (tight, _)) = (capped("5/min", 10), capped("5/min", 1));
+    let decisions = Limiter::check_all(&[(&roomy, &"a", 1), (&tight, &"a", 1), (&tight, &"b", 1)]);
+    assert_eq!(decisions.binding().unwrap().denial(), Some(Denial::StoreFull));
+    assert_eq!((roomy.key_count(), tight.key_count()), (0, 0));
+    assert!(Limiter::check_all(&[]).is_allowed());
+}
+
+#[tokio::test]
+async fn allowing_on_a_full_store_still_enforces_the_other_checks() {
+    let (full, site) = (AnyLimiter::from(capped("5/min", 0).0), AnyLimiter::from(capped("1/min", 1).0));
+    let error = AnyLimiter::check_all(&[(&full, &"a", 1), (&site, &(), 1)]).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::StoreFull);
+    let lenient = full.on_store_error(OnStoreError::Allow);
+    let first = AnyLimiter::check_all(&[(&lenient, &"a", 1), (&site, &(), 1)]).await.unwrap();
+    assert!(first.is_allowed() && first[0].is_degraded() && !first[1].is_degraded());
+    assert!(!AnyLimiter::check_all(&[(&lenient, &"a", 1), (&site, &(), 1)]).await.unwrap().is_allowed());
+}
+
+#[test]
+fn passing_keys_do_not_pile_up() {
+    for policy in policies(1) {
+        let (limiter, clock) = on_manual_clock(&policy);
+        for key in 0..30_000 {
+            clock.advance(MINUTE / 1000);
+            assert!(limiter.check(key).is_allowed());
+            assert!(limiter.key_count() < 2500, "{policy}");
+        }
+    }
+}
+
+#[test]
+fn idle_keys_go_even_when_no_new_key_comes() {
+    for policy in policies(1) {
+        let (limiter, clock) = on_manual_clock(&policy);
+        assert_eq!(allowed(&limiter, 0..20_000), 20_000);
+        clock.advance(2 * MINUTE);
+        assert!(limiter.check(0).is_allowed() && limiter.key_count() > 19_000, "all at once");
+        assert!((0..2000).all(|_| !limiter.check(0).is_allowed()));
+        assert_eq!(limiter.key_count(), 1, "{policy}");
+    }
+}
+
+#[test]
+fn peeks_and_denials_add_no_key() {
+    for policy in policies(3) {
+        let (limiter, _) = on_manual_clock(&policy);
+        assert!((0..100).all(|key| limiter.peek(key).is_allowed() && !limiter.check_n(key, 4).is_allowed()));
+        assert_eq!(limiter.key_count(), 0);
+    }
+}
+
+#[test]
+fn usage_outlives_the_limiter_of_its_plan() {
+    let (limiter, clock) = on_manual_clock("1/s");
+    let check_as = |policy: &str| limiter.with_policy(policy.parse().unwrap()).check("a").is_allowed();
+    assert!(check_as("1/hour"));
+    clock.advance(MINUTE);
+    assert!(check_as("1/day") && !check_as("1/hour"));
+    assert!(limiter.reset("a"));
+    assert!(check_as("1/day") && check_as("1/hour"));
+}
+
+#[test]
+fn checking_a_known_key_allocates_nothing() {
+    for policy in policies(100) {
+        let (limiter, _) = on_manual_clock(&policy);
+        let check_each = || {
+            let _ = limiter.check("sixteen-byte-key");
+            let _ = limiter.check(Ipv6Addr::LOCALHOST);
+            let _ = limiter.check((7, "a key that is too long to keep as it is"));
+        };
+        check_each();
+        assert_eq!(
+            allocation_counter::measure(|| (0..200).for_each(|_| check_each())).count_total,
+            0,
+            "{policy}"
+        );
+    }
+}
+
+#[test]
+fn a_receipt_with_altered_bytes_cannot_panic() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for policy in policies(30) {
+        let (limiter, clock) = on_manual_clock(&policy);
+        for _ in 0..2000 {
+            clock.advance(Duration::from_millis(random.u64(..8000)));
+            if let Some(receipt) = limiter.check("a").into_receipt() {
+                let mut bytes = receipt.into_bytes();
+                bytes[random.usize(24..48)] = random.u8(..);
+                limiter.refund(Receipt::from_bytes(bytes), random.u64(..2) * u64::MAX);
+            }
+            assert!(limiter.peek("a").remaining() <= 30);
+        }
+    }
+}
+
+#[test]
+fn the_end_of_time_cannot_overflow() {
+    for policy in policies(1) {
+        let (limiter, clock) = on_manual_clock(&policy);
+        clock.set(Duration::MAX);
+        clock.advance(Duration::MAX);
+        assert!(limiter.wait_blocking("a", 1, Duration::MAX).is_allowed());
+        assert!(!limiter.charge("a", u64::MAX).is_allowed());
+    }
+}
