@@ -142,7 +142,8 @@ pub struct HttpResponse {
 }
 
 impl HttpResponse {
-    fn parse(bytes: &[u8]) -> Option<(Self, usize)> {
+    /// The response that `bytes` start with and its length, once it is all there.
+    pub fn parse(bytes: &[u8]) -> Option<(Self, usize)> {
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut head = httparse::Response::new(&mut headers);
         let httparse::Status::Complete(start) = head.parse(bytes).expect("a valid response") else {

@@ -1,0 +1,7 @@
+//! The configs under examples/, in the real proxies, between curl and a real backend.
+#![cfg(unix)]
+
+mod caddy;
+mod nginx;
+mod scenarios;
+mod site;
