@@ -12,7 +12,7 @@ use ratewall::{Algorithm, AnyLimiter, Decision, Key, ManualClock, Policy};
 /// Declares a test for each scenario. `$store` evaluates to a [`Store`], and may `.await`.
 #[macro_export]
 macro_rules! scenario_suite {
-    ($(#[$attribute:meta])* $store:expr) => {
+    ($store:expr $(, #[$attribute:meta])*) => {
         $crate::scenario_suite!(@tests [$(#[$attribute])*] $store;
             limits::only_the_logs_hold_the_limit_around_the_turn_of_a_minute
             limits::a_steady_flood_never_gets_more_than_the_limit_into_any_window
