@@ -16,6 +16,8 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 const TICK: Duration = Duration::from_secs(1);
 /// The least room offered to a read.
 const READ_SIZE: usize = 4096;
+/// The most room that a buffer keeps after a large answer.
+pub const KEPT_BUFFER: usize = 128 << 10;
 
 /// What all connections share.
 pub struct Pool {
@@ -133,6 +135,7 @@ impl Connection {
             }
         }
         output.clear();
+        output.shrink_to(KEPT_BUFFER);
         Ok(())
     }
 

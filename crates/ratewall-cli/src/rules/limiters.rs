@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use ratewall::{AnyLimiter, Decision, Error, Key, Reply};
+use ratewall::{AnyLimiter, Decision, Error, Key, OnStoreError, Reply};
 use smallvec::SmallVec;
 
 use super::{Hit, Rule, Rules};
@@ -18,7 +18,13 @@ impl Limiters {
     /// `store` gives a limiter, of any policy, on the store that a rule is to use.
     pub fn new(rules: &Rules, mut store: impl FnMut(&Rule) -> AnyLimiter) -> Self {
         let of_rule = |rule: &Rule| {
-            let store = store(rule).on_store_error(rule.on_store_error);
+            // A shadow never denies, and an error would be a denial.
+            let would_deny = rule.is_shadow && rule.on_store_error == OnStoreError::Deny;
+            let store = store(rule).on_store_error(if would_deny {
+                OnStoreError::Allow
+            } else {
+                rule.on_store_error
+            });
             rule.policies.iter().map(|policy| store.with_policy(policy.clone())).collect()
         };
         Self(rules.list.iter().map(of_rule).collect())

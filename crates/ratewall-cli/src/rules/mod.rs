@@ -36,7 +36,7 @@ pub struct Rules {
     pub list: Vec<Rule>,
     /// The trusted proxies and the IPv6 prefix.
     pub clients: ClientAddress,
-    /// Whether any rule depends on a request's host, or on its path or query.
+    /// Whether any enforced rule depends on a request's host, or on its path or query.
     pub reads_host: bool,
     pub reads_target: bool,
     index: Index,
@@ -76,8 +76,9 @@ impl Rules {
         }
         let reads_query =
             |rule: &Rule| rule.key.iter().flatten().any(|source| matches!(source, KeySource::Query(_)));
-        let reads_host = list.iter().any(|rule| !rule.matcher.hosts.is_empty());
-        let reads_target = list.iter().any(|rule| !rule.matcher.paths.is_empty() || reads_query(rule));
+        let enforced = || list.iter().filter(|rule| !rule.is_shadow);
+        let reads_host = enforced().any(|rule| !rule.matcher.hosts.is_empty());
+        let reads_target = enforced().any(|rule| !rule.matcher.paths.is_empty() || reads_query(rule));
         Self { list, clients, reads_host, reads_target, index }
     }
 
@@ -100,7 +101,7 @@ impl Rules {
     #[inline]
     pub fn matches<'a>(&self, request: &Request<'a>) -> Result<Hits<'a>, Repeated> {
         let mut hits = Hits::new();
-        for &place in &self.index.find(request) {
+        'rules: for &place in &self.index.find(request) {
             let rule = &self.list[place];
             if matches!(request.client, Client::Address(address) if rule.exempts(address)) {
                 continue;
@@ -108,7 +109,11 @@ impl Rules {
             let mut key = RuleKey::default();
             for source in rule.key.iter().flatten() {
                 let client = || KeyPart::of_client(request.client, source, &self.clients);
-                key.0.push(source.value(request)?.map_or_else(client, KeyPart::Text));
+                match source.value(request) {
+                    Ok(value) => key.0.push(value.map_or_else(client, KeyPart::Text)),
+                    Err(_) if rule.is_shadow => continue 'rules,
+                    Err(repeated) => return Err(repeated),
+                }
             }
             hits.push(Hit { rule: place, policy: rule.policy_of(&key), is_shadow: rule.is_shadow, key });
         }

@@ -59,6 +59,11 @@ async fn answer_requests(
         connection.read(&mut input).await?;
         let mut start = 0;
         while start < input.len() {
+            // Some clients send a line end after a body.
+            if matches!(input[start], b'\r' | b'\n') {
+                start += 1;
+                continue;
+            }
             let mut headers = [MaybeUninit::uninit(); MAX_HEADERS];
             let request = match unfinished.parse(&input[start..], &mut headers) {
                 Ok(Parsed::Whole(request)) => request,

@@ -8,6 +8,7 @@ use http::StatusCode;
 use ratewall::http::PROBLEM_JSON;
 
 use super::{Handler, Request};
+use crate::net::connection::KEPT_BUFFER;
 
 pub const JSON: &str = "application/json";
 
@@ -81,6 +82,7 @@ impl Responder {
             self.output.extend_from_slice(&self.body);
         }
         self.body.clear();
+        self.body.shrink_to(KEPT_BUFFER);
     }
 
     pub fn text(&mut self, content_type: &str, text: &str) {

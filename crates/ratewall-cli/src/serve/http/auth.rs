@@ -8,7 +8,7 @@ use ratewall::http::{PROBLEM_JSON, Report, key_header};
 
 use super::{Routes, guard};
 use crate::net::http::{Problem, Request, Responder};
-use crate::rules::{self, ANY_METHOD, Client, Hits};
+use crate::rules::{self, ANY_METHOD, Client, Hit, Hits};
 use crate::serve::core::{Live, Server};
 
 impl Routes {
@@ -33,7 +33,12 @@ impl Routes {
             Ok(decisions) => decisions,
             Err(error) => {
                 enforced().for_each(|hit| live.counters(hit.rule).count(None, false));
-                return Err(server.store_fault(error.clone()).into());
+                server.store_fault(error.clone());
+                // The proxy passes this on, and the store's own words may name hosts.
+                return Err(Problem::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the rate limiter could not decide",
+                ));
             }
         };
         let is_allowed = decisions.iter().all(Decision::is_allowed);
@@ -55,7 +60,7 @@ impl Routes {
     }
 }
 
-/// A header may be left out only if no rule depends on it. Otherwise that rule would silently never match.
+/// A header may be left out only if no enforced rule depends on it. Otherwise that rule would silently never match.
 #[inline]
 fn matches<'a>(
     server: &Server,
@@ -82,9 +87,13 @@ fn matches<'a>(
         target: part("X-Forwarded-Uri", rules.reads_target)?,
         headers: request.headers,
     });
-    let hits = hits.map_err(Problem::bad_request)?;
-    if method.is_none() && hits.iter().any(|hit| !rules.list[hit.rule].matcher.methods.is_empty()) {
-        return Err(missing("X-Forwarded-Method"));
+    let mut hits = hits.map_err(Problem::bad_request)?;
+    if method.is_none() {
+        let reads_method = |hit: &Hit<_>| !rules.list[hit.rule].matcher.methods.is_empty();
+        if hits.iter().any(|hit| reads_method(hit) && !hit.is_shadow) {
+            return Err(missing("X-Forwarded-Method"));
+        }
+        hits.retain(|hit| !reads_method(hit));
     }
     Ok(hits)
 }

@@ -178,3 +178,6 @@ fn malformed(cause: impl std::fmt::Display) -> Problem {
 fn too_large() -> Problem {
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body is at most {} KiB", MAX_BODY >> 10))
 }
+
+#[cfg(test)]
+mod tests;

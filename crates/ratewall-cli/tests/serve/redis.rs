@@ -1,0 +1,60 @@
+use ratewall_testkit::{Redis, eventually};
+
+use super::*;
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_receipt_is_refunded_once_among_all_the_servers_on_one_redis() {
+    let redis = Redis::start();
+    let args = ["--limit", "100/hour", "--store", &redis.url(), "--store-timeout", "60000"];
+    let servers = [(); 2].map(|()| Serve::start(PROGRAM, &args));
+    let receipt = || call(&servers[0], "check", json!({"key": "alice", "cost": 10})).json()["receipt"].take();
+    let (first, second) = (receipt(), receipt());
+    let refund = |server, receipt| {
+        call(server, "refund", json!({"receipt": receipt})).json()["refunded"].as_u64().unwrap()
+    };
+    assert_eq!([refund(&servers[1], &first), refund(&servers[0], &first)], [10, 0]);
+    let at_once: u64 = std::thread::scope(|scope| {
+        let second = &second;
+        let refunds: Vec<_> = servers
+            .iter()
+            .cycle()
+            .take(16)
+            .map(|server| scope.spawn(move || refund(server, second)))
+            .collect();
+        refunds.into_iter().map(|one| one.join().unwrap()).sum()
+    });
+    assert_eq!((at_once, remaining(&servers[1], "default", json!("alice"))), (10, json!(100)));
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs redis-server"]
+fn while_redis_is_stalled_each_rule_does_as_it_says_and_then_returns_to_it() {
+    let redis = Redis::start();
+    let on_error = |action| {
+        rule(action, "2/hour", &format!("key = 'ip'\nmatch.path = '/{action}'\non_store_error = '{action}'"))
+    };
+    let trial = rule("trial", "9/hour", "key = 'global'\nshadow = true");
+    let server = Serve::with_rules(
+        PROGRAM,
+        &(["deny", "local", "allow"].map(on_error).concat() + &trial),
+        &["--store", &redis.url()],
+    );
+    let status = |action| forward(&server, &format!("192.0.2.1 GET /{action}"), &[]).status;
+
+    redis.process.signal("STOP");
+    assert_eq!((status("deny"), status("other")), (503, 200));
+    assert_eq!([(); 3].map(|()| status("local")), [200, 200, 429]);
+    assert_eq!([(); 3].map(|()| status("allow")), [200; 3]);
+    let degraded = call(&server, "check", json!({"rule": "local", "key": "alice"})).json();
+    assert_eq!((&degraded["degraded"], &degraded["receipt"]), (&json!(true), &Value::Null));
+    assert_eq!(server.get("/healthz", &[]).status, 200);
+    assert!(server.log().contains("the store could not decide"));
+
+    redis.process.signal("CONT");
+    eventually("Redis decides again", || {
+        call(&server, "peek", json!({"rule": "local", "key": "bob"})).json()["degraded"] == false
+    });
+    assert_eq!(server.metric(r#"ratewall_degraded_total{rule="allow"}"#), Some(3.0));
+}
