@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Handle, Runtime};
 use tracing::{info, warn};
@@ -18,6 +19,8 @@ use crate::net::connection::{Connection, Pool};
 /// Files that are not clients' connections: listeners, each thread's runtime, the store.
 const SPARE_FILES: u64 = 64;
 const FILES_PER_THREAD: u64 = 4;
+/// Frees the seat of a client that may idle and has vanished.
+const KEEPALIVE: Duration = Duration::from_secs(300);
 
 /// A connection stays on one thread. Requests are too short to gain from moving between them.
 pub fn runtime() -> anyhow::Result<Runtime> {
@@ -86,7 +89,7 @@ impl Listeners {
                 };
                 let (server, serve) = (server.clone(), serve.clone());
                 thread.spawn(async move {
-                    if let Ok(stream) = stream.set_nodelay(true).and_then(|()| TcpStream::from_std(stream)) {
+                    if let Ok(stream) = adopt(stream) {
                         server.metrics.connections.inc();
                         serve(server.clone(), Connection::new(stream, peer.ip(), seat)).await;
                         server.metrics.connections.dec();
@@ -95,6 +98,13 @@ impl Listeners {
             }
         })
     }
+}
+
+/// Moves a stream to the present thread's runtime.
+fn adopt(stream: std::net::TcpStream) -> std::io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+    TcpStream::from_std(stream)
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {

@@ -9,10 +9,10 @@ mod store;
 mod token;
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
-use ratewall::{Limit, Limiter};
+use ratewall::{AnyLimiter, Limit, Limiter};
 
 use crate::rules::Rules;
 pub use call::{Answer, Fault, Verb};
@@ -30,6 +30,7 @@ pub struct Server {
     live: ArcSwap<Live>,
     receipts: Receipts,
     warnings: Limiter,
+    other_limiter: OnceLock<(&'static str, AnyLimiter)>,
 }
 
 impl Server {
@@ -39,6 +40,7 @@ impl Server {
             live: ArcSwap::from_pointee(Live::new(rules, None, &store, &metrics)),
             receipts: Receipts::new(&store),
             warnings: Limiter::new(Limit::per_minute(3).into()),
+            other_limiter: OnceLock::new(),
             store,
             metrics,
             token,
@@ -65,8 +67,14 @@ impl Server {
         }
     }
 
+    /// Shows among the rules' key counts that of the one limiter that is no rule's.
+    pub fn report_keys(&self, name: &'static str, limiter: AnyLimiter) {
+        self.other_limiter.get_or_init(|| (name, limiter));
+    }
+
     /// The metrics, in Prometheus's text format.
     pub fn scrape(&self) -> String {
-        self.metrics.scrape(self.live().key_counts())
+        let other = self.other_limiter.get().map(|(name, limiter)| (*name, limiter.key_count()));
+        self.metrics.scrape(self.live().key_counts().chain(other))
     }
 }
