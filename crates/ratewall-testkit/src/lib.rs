@@ -4,6 +4,6 @@ mod process;
 mod redis;
 mod serve;
 
-pub use process::{Process, eventually, free_port};
+pub use process::{Process, eventually, free_port, resident_bytes};
 pub use redis::{Redis, RedisCluster, RedisSentinel};
 pub use serve::{HttpClient, HttpResponse, Serve};

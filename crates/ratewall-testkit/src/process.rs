@@ -32,6 +32,11 @@ impl Process {
         process
     }
 
+    /// Its resident memory. Linux only.
+    pub fn resident_bytes(&self) -> u64 {
+        resident_bytes(self.0.id())
+    }
+
     /// Sends it a signal by name, such as `STOP` or `TERM`.
     pub fn signal(&self, name: &str) {
         let kill =
@@ -45,6 +50,13 @@ impl Drop for Process {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// The resident memory of a process. Linux only.
+pub fn resident_bytes(process: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("it is running");
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("a VmRSS line");
+    line.trim_end_matches("kB").trim().parse::<u64>().expect("a number") * 1024
 }
 
 /// A loopback port that is free now and that this process has not handed out before.

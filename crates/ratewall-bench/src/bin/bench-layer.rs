@@ -51,8 +51,11 @@ fn main() {
     println!("| case | call alone, ns | ratewall adds, ns | tower_governor adds, ns | ratio |");
     println!("|---|--:|--:|--:|--:|");
     for case in CASES.into_iter().filter(|case| case.name.contains(&filter)) {
-        let [alone, ours, theirs] =
-            if case.is_forwarded { compare(case, SmartIpKeyExtractor) } else { compare(case, PeerIpKeyExtractor) };
+        let [alone, ours, theirs] = if case.is_forwarded {
+            compare(case, SmartIpKeyExtractor)
+        } else {
+            compare(case, PeerIpKeyExtractor)
+        };
         let (ours, theirs) = (ours - alone, theirs - alone);
         println!("| {} | {alone:.0} | {ours:.0} | {theirs:.0} | {:.2} |", case.name, ours / theirs);
     }
@@ -93,7 +96,9 @@ fn compare(case: Case, extractor: impl KeyExtractor<Key: Send + Sync> + Send + S
             assert_eq!(denied, if case.is_denied && index > 0 { CALLS_PER_ROUND } else { 0 });
         }
     }
-    timings.map(|mut timings| timings.select_nth_unstable(ROUNDS / 2).1.as_nanos() as f64 / CALLS_PER_ROUND as f64)
+    timings.map(|mut timings| {
+        timings.select_nth_unstable(ROUNDS / 2).1.as_nanos() as f64 / CALLS_PER_ROUND as f64
+    })
 }
 
 struct Client {

@@ -12,8 +12,10 @@ pub const CHILD_FLAG: &str = "--memory-case";
 const MILLION: u64 = 1_000_000;
 const RATE: Rate = Rate { count: 1000, window: Duration::from_secs(3600) };
 
-/// Each case's name, and what measures it.
-const CASES: [(&str, fn() -> String); 7] = [
+/// A name, and what measures it.
+type Case = (&'static str, fn() -> String);
+
+const CASES: [Case; 7] = [
     ("a million keys seen once: ratewall", || seen_once(contenders::ratewall(RATE))),
     ("the same: governor", || seen_once(contenders::governor(RATE))),
     ("the same: throttlecrab", || seen_once(contenders::throttlecrab(RATE).expect("strings"))),
@@ -37,9 +39,7 @@ pub fn run_case(wanted: &str) {
 }
 
 fn resident_bytes() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("Linux");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("a VmRSS line");
-    line.trim_end_matches("kB").trim().parse::<u64>().expect("a number") * 1024
+    ratewall_testkit::resident_bytes(std::process::id())
 }
 
 fn bytes_a_key(work: impl FnOnce()) -> String {
