@@ -1,5 +1,7 @@
 //! Finds the rules that match a request, in time that does not grow with the number of rules.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -39,7 +41,7 @@ struct Node {
 #[derive(Clone, Debug)]
 struct Entry {
     rule: usize,
-    methods: Box<[String]>,
+    methods: Arc<[String]>,
 }
 
 /// No host name is longer, so no `*.` pattern needs more of one.

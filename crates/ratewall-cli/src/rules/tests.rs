@@ -144,6 +144,9 @@ fn a_bad_file_gives_the_line_and_the_fix() {
         ("match = { host = 'https://example.com' }", "not a host"),
         ("exempt = ['10.0.0.0/33']", "10.0.0.0/8"),
         ("on_store_error = 'open'", r#""local""#),
+        ("shadow =\u{a0}true", "U+00A0"),
+        ("on_store_error = \u{201c}deny\u{201d}", "U+201C"),
+        ("overrides = { ' ' = '1/s' }", "empty key"),
         ("shadow = 'yes'", "expected a boolean"),
         ("overrides = { secret = '1/month' }", "30d"),
         ("overrides = { secret = 100 }", r#""100/min""#),
@@ -177,6 +180,23 @@ fn a_bad_file_gives_the_line_and_the_fix() {
     for (text, start) in cases {
         let error = Rules::parse(text).err().expect(start);
         assert!(error.starts_with(start), "{error}");
+    }
+}
+
+#[test]
+fn a_small_file_cannot_ask_for_a_huge_index_or_store() {
+    let list = |count, item: fn(usize) -> String| (1..=count).map(item).collect::<Vec<_>>().join(",");
+    let (hosts, paths) = (list(1001, |n| format!("'h{n}'")), list(1000, |n| format!("'/{n}'")));
+    let cases = [
+        (format!("match = {{ host = [{hosts}], path = [{paths}] }}"), "hosts times path segments"),
+        (format!("match.path = '{}'", "/a".repeat(65)), "64 segments"),
+        (format!("overrides = {{ {} }}", list(65, |n| format!("k{n} = '1/{n}s'"))), "64 windows"),
+        (format!("exempt = {}", "[".repeat(100_000)), "5:"),
+    ];
+    for (line, cause) in cases {
+        let text = format!("[[rule]]\nname = 'a'\nkey = 'ip'\nlimit = '1/s'\n{line}");
+        let error = Rules::parse(text.as_bytes()).err().expect(cause);
+        assert!(error.contains(cause), "{error}");
     }
 }
 

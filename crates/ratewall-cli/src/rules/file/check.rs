@@ -17,8 +17,10 @@ const MAX_RULES: usize = 10_000;
 const MAX_NAME: usize = 64;
 const MAX_KEY_PARTS: usize = 8;
 const MAX_PATH_SEGMENTS: usize = 64;
-/// Of hosts times paths, each pair of which the index holds.
-const MAX_ROUTES: usize = 100_000;
+/// The index holds each segment of a rule's paths once for each of its hosts.
+const MAX_INDEXED: usize = 1_000_000;
+/// Each algorithm and window of a rule has a table of its own.
+const MAX_WINDOWS: usize = 64;
 
 fn fault<T>(place: &Spanned<T>, message: impl Display) -> Fault {
     Fault { offset: place.span().start, message: message.to_string() }
@@ -62,21 +64,38 @@ pub fn rules(file: shape::File) -> Result<Rules, Fault> {
     if let Some(extra) = file.rule.get(MAX_RULES) {
         return Err(fault(extra, format!("a file holds at most {MAX_RULES} rules; use overrides for keys")));
     }
-    let mut names = HashSet::default();
-    let list = file.rule.into_iter().map(|written| rule(written, &mut names, &clients));
-    Ok(Rules::new(list.collect::<Result<_, _>>()?, clients))
+    let (mut list, mut names, mut indexed) = (Vec::new(), HashSet::default(), 0_usize);
+    for written in file.rule {
+        let header = Spanned::new(written.span(), ());
+        let rule = rule(written.into_inner(), &header, &mut names, &clients)?;
+        let segments = rule.matcher.paths.iter().flatten().filter(|&&byte| byte == b'/').count();
+        let paths = segments.max(rule.matcher.paths.len()).max(1);
+        indexed = indexed.saturating_add(paths.saturating_mul(rule.matcher.hosts.len().max(1)));
+        require(
+            indexed <= MAX_INDEXED,
+            &header,
+            format_args!("the matches add up to over {MAX_INDEXED} hosts times path segments"),
+        )?;
+        let limits = rule.policies.iter().flat_map(Policy::limits);
+        let windows: HashSet<_> = limits.map(|limit| (limit.algorithm(), limit.window())).collect();
+        require(
+            windows.len() <= MAX_WINDOWS,
+            &header,
+            format_args!("a rule's overrides use at most {MAX_WINDOWS} windows; vary the counts instead"),
+        )?;
+        list.push(rule);
+    }
+    Ok(Rules::new(list, clients))
 }
 
 fn rule(
-    written: Spanned<shape::Rule>,
+    written: shape::Rule,
+    header: &Spanned<()>,
     names: &mut HashSet<String>,
     clients: &ClientAddress,
 ) -> Result<Rule, Fault> {
-    let header = Spanned::new(written.span(), ());
-    let written = written.into_inner();
-    let name = written
-        .name
-        .ok_or_else(|| fault(&header, r#"this rule has no name; add one, as in name = "api""#))?;
+    let name =
+        written.name.ok_or_else(|| fault(header, r#"this rule has no name; add one, as in name = "api""#))?;
     let is_plain = name.get_ref().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     require(
         is_plain && (1..=MAX_NAME).contains(&name.get_ref().len()),
@@ -92,7 +111,7 @@ fn rule(
     )?;
     let limit = written
         .limit
-        .ok_or_else(|| fault(&header, r#"this rule has no limit; add one, as in limit = "100/min""#))?;
+        .ok_or_else(|| fault(header, r#"this rule has no limit; add one, as in limit = "100/min""#))?;
 
     let key = key(written.key)?;
     if let Some(matcher) = &written.matcher {
@@ -106,7 +125,7 @@ fn rule(
     })?;
     let mut rule = Rule {
         name: name.into_inner(),
-        matcher: written.matcher.map(matcher).transpose()?.unwrap_or_default(),
+        matcher: written.matcher.map(Spanned::into_inner).map(matcher).transpose()?.unwrap_or_default(),
         key,
         policies: vec![policy(&limit)?],
         overrides: HashMap::default(),
@@ -138,7 +157,12 @@ fn add_overrides(
     let mut places = HashMap::default();
     rule.overrides.reserve(written.len());
     for (key, text) in written {
-        let name = key.get_ref().as_bytes();
+        let name = key.get_ref().trim().as_bytes();
+        require(
+            !name.is_empty(),
+            key,
+            "a request with an empty key is counted by its address, so this matches nothing",
+        )?;
         let part = match rule.key.as_deref() {
             None => KeyPart::Text(name.into()),
             Some([]) => return Err(fault(key, "a global rule has one key, so change its limit instead")),
@@ -165,21 +189,12 @@ fn add_overrides(
     Ok(())
 }
 
-fn matcher(written: Spanned<shape::Match>) -> Result<Match, Fault> {
-    let place = Spanned::new(written.span(), ());
-    let written = written.into_inner();
-    let matcher = Match {
+fn matcher(written: shape::Match) -> Result<Match, Fault> {
+    Ok(Match {
         methods: each(not_empty(written.method)?, method)?,
         hosts: each(not_empty(written.host)?, host)?,
         paths: each(not_empty(written.path)?, path)?,
-    };
-    let routes = matcher.hosts.len() * matcher.paths.len();
-    require(
-        routes <= MAX_ROUTES,
-        &place,
-        format_args!("a match has at most {MAX_ROUTES} hosts times paths"),
-    )?;
-    Ok(matcher)
+    })
 }
 
 fn method(text: &str) -> Result<String, String> {

@@ -40,7 +40,7 @@ impl Rules {
             let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
             Err(Fault { offset, message: "this is not UTF-8; save the file as UTF-8".to_owned() })
         } else {
-            toml::from_str(&text).map_err(Fault::from).and_then(check::rules)
+            toml::from_str(&text).map_err(|error| Fault::of_toml(&error, &text)).and_then(check::rules)
         };
         rules.map_err(|Fault { offset, message }| {
             let before = &text[..text.floor_char_boundary(offset)];
@@ -51,15 +51,23 @@ impl Rules {
     }
 }
 
-impl From<toml::de::Error> for Fault {
-    fn from(error: toml::de::Error) -> Self {
-        let mut message = error.message().to_owned();
-        if ["`trusted_proxies`,", "`ipv6_prefix`,"]
-            .iter()
-            .any(|top| message.starts_with(&format!("unknown field {top}")))
-        {
-            message = "this setting is for the whole file; move it above the first [[rule]]".to_owned();
-        }
-        Self { offset: error.span().map_or(0, |span| span.start), message }
+impl Fault {
+    fn of_toml(error: &toml::de::Error, text: &str) -> Self {
+        let offset = error.span().map_or(0, |span| span.start);
+        let is_misplaced = |setting| error.message().starts_with(&format!("unknown field `{setting}`"));
+        let next = text.get(offset..).and_then(|rest| rest.chars().next());
+        let message = if ["trusted_proxies", "ipv6_prefix"].into_iter().any(is_misplaced) {
+            "this setting is for the whole file; move it above the first [[rule]]".to_owned()
+        } else if let Some(odd @ ('\u{a0}' | '\u{2000}'..='\u{202f}' | '\u{3000}')) = next {
+            // Text pasted from a page or a document has these, and they look like the plain ones.
+            format!(
+                "{}; there is a U+{:04X} here, so retype it as a plain space or quote",
+                error.message(),
+                u32::from(odd)
+            )
+        } else {
+            error.message().to_owned()
+        };
+        Self { offset, message }
     }
 }
