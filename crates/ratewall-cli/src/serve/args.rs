@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
-use clap::{ValueEnum, value_parser};
+use clap::{ArgGroup, ValueEnum, value_parser};
 use ratewall::OnStoreError;
 use ratewall::http::{ClientAddress, Network, XRateLimit};
 
@@ -17,6 +17,8 @@ const TOKEN_VARIABLE: &str = "RATEWALL_TOKEN";
 
 #[derive(clap::Args)]
 #[command(
+    mut_group("RulesArgs", |group| group.required(false)),
+    group = ArgGroup::new("work").args(["limit", "rules", "resp"]).required(true).multiple(true),
     mut_arg("limit", |arg| arg.env("RATEWALL_LIMIT")),
     mut_arg("rules", |arg| arg.env("RATEWALL_RULES")),
     after_help = "Example:\n  ratewall serve --limit 10/min\n  curl -d '{\"key\":\"alice\"}' localhost:8080/v1/check"
@@ -27,6 +29,9 @@ pub struct ServeArgs {
     /// Where to serve HTTP. Any address but loopback needs a token or --no-auth
     #[arg(long, env = "RATEWALL_HTTP", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     pub http: SocketAddr,
+    /// Where to serve the Redis protocol too. With no --limit or --rules it serves only CL.THROTTLE
+    #[arg(long, env = "RATEWALL_RESP", value_name = "ADDR", value_parser = address)]
+    pub resp: Option<SocketAddr>,
     /// Where to keep the counts: memory, or a Redis URL such as redis://127.0.0.1:6379
     #[arg(
         long,
@@ -59,7 +64,7 @@ pub struct ServeArgs {
     /// What to do when the store cannot decide: deny, local or allow [default: deny]
     #[arg(long, env = "RATEWALL_ON_STORE_ERROR", value_name = "ACTION", value_parser = parse_on_store_error)]
     #[arg(conflicts_with = "rules", help_heading = "With --limit")]
-    on_store_error: Option<OnStoreError>,
+    pub on_store_error: Option<OnStoreError>,
 
     /// How long to wait for Redis before on_store_error decides
     #[arg(long, env = "RATEWALL_STORE_TIMEOUT", value_name = "MILLISECONDS", default_value_t = 500)]
@@ -147,8 +152,10 @@ impl ServeArgs {
             (None, None) => None,
         };
         ensure!(token.is_none() || !self.no_auth, "a token is set, and so is --no-auth; keep one");
-        let exposed =
-            [Some(self.http)].into_iter().flatten().find(|at| !at.ip().to_canonical().is_loopback());
+        let exposed = [Some(self.http), self.resp]
+            .into_iter()
+            .flatten()
+            .find(|at| !at.ip().to_canonical().is_loopback());
         if let (Some(address), None, false) = (exposed, &token, self.no_auth) {
             bail!(
                 "other machines can reach {address}; set {TOKEN_VARIABLE} or --token-file, or pass --no-auth"

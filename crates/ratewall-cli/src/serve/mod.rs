@@ -8,6 +8,7 @@ mod core;
 mod http;
 mod listener;
 mod reload;
+mod resp;
 mod signals;
 
 use std::io::IsTerminal;
@@ -65,6 +66,11 @@ async fn serve(args: &ServeArgs) -> Result<(), Failure> {
             net::http::serve(&http::Routes { server, x_ratelimit }, connection).await;
         },
     )?);
+    if let Some(address) = args.resp {
+        let service = Arc::new(resp::Service::new(server.clone(), args));
+        let serve = move |_, connection| service.clone().serve(connection);
+        tasks.spawn(listeners.bind("resp", address, resp::TOO_BUSY, serve)?);
+    }
     info!(rules = server.live().rules.list.len(), version = env!("CARGO_PKG_VERSION"), "ready");
 
     reload::until_stopped(&server, file, &mut signals).await;

@@ -15,10 +15,10 @@ use arc_swap::{ArcSwap, Guard};
 use ratewall::{AnyLimiter, Limit, Limiter};
 
 use crate::rules::Rules;
-pub use call::{Answer, Fault, Verb};
+pub use call::{Answer, Fault, Pending, Verb};
 pub use key_text::KeyText;
 pub use live::Live;
-pub use metrics::Metrics;
+pub use metrics::{Metrics, RuleCounters};
 use receipt::Receipts;
 pub use store::Store;
 pub use token::Token;

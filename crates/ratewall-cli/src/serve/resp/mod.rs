@@ -1,0 +1,92 @@
+//! The Redis protocol, so that any Redis client is a ratewall client.
+//!
+//! `frame` cuts the input into words, `command` reads them, and `session` runs the
+//! command and writes to `replies`. `throttle` is redis-cell's `CL.THROTTLE`.
+
+mod backlog;
+mod command;
+mod frame;
+mod replies;
+mod session;
+mod throttle;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ratewall::AnyLimiter;
+
+use super::ServeArgs;
+use super::core::{RuleCounters, Server};
+use crate::net::connection::{Connection, Ended};
+use session::{Next, Session};
+
+/// Redis's own words, which clients recognise.
+pub const TOO_BUSY: &[u8] = b"-ERR max number of clients reached\r\n";
+
+/// The usual size of a connection's input, and so of the batch that goes to the store together.
+const BATCH_SIZE: usize = 16 << 10;
+
+/// What the listener's connections share.
+pub struct Service {
+    server: Arc<Server>,
+    /// Holds the buckets of `CL.THROTTLE`.
+    buckets: AnyLimiter,
+    bucket_counters: RuleCounters,
+    time_to_authenticate: Duration,
+}
+
+impl Service {
+    pub fn new(server: Arc<Server>, args: &ServeArgs) -> Self {
+        let buckets = server.store.open(throttle::NAME, throttle::any_policy());
+        Self {
+            buckets: buckets.on_store_error(args.on_store_error.unwrap_or_default()),
+            bucket_counters: server.metrics.counters(throttle::NAME, false),
+            time_to_authenticate: Duration::from_secs(args.request_timeout.into()),
+            server,
+        }
+    }
+
+    /// Answers a connection's commands in order, until it ends.
+    pub async fn serve(self: Arc<Self>, mut connection: Connection) {
+        // Clients keep pools of connections, and expect them to stay open as Redis's do.
+        connection.may_idle = true;
+        if self.converse(&mut connection).await.is_ok() {
+            connection.linger().await;
+        }
+    }
+
+    /// Returns `Ok` when the server has sent its last reply, though the client may still be sending.
+    async fn converse(&self, connection: &mut Connection) -> Result<(), Ended> {
+        let deadline = Instant::now() + self.time_to_authenticate;
+        let (mut session, mut input) = (Session::new(self), Vec::with_capacity(BATCH_SIZE));
+        loop {
+            if session.is_authenticated() {
+                connection.read(&mut input).await?;
+            } else {
+                let left = deadline.checked_duration_since(Instant::now()).ok_or(Ended::TooSlow)?;
+                tokio::time::timeout(left, connection.read(&mut input)).await.or(Err(Ended::TooSlow))??;
+            }
+            let is_flooding = input.len() >= BATCH_SIZE / 2;
+            loop {
+                let next = session.answer(&mut input).await;
+                // Nothing more is read until this is sent, so a client that never reads stops itself.
+                connection.write(&mut session.replies.bytes).await?;
+                match next {
+                    Next::Answer => {}
+                    Next::Read => break,
+                    Next::Close => return Ok(()),
+                }
+            }
+            if input.is_empty() {
+                if connection.is_stopping() {
+                    return Ok(());
+                }
+                input.shrink_to(BATCH_SIZE);
+            }
+            if is_flooding {
+                // Its socket may never run dry, and the thread has other connections.
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+}

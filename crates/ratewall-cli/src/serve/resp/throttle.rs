@@ -1,0 +1,185 @@
+//! redis-cell's `CL.THROTTLE`, translated onto the engine's token bucket.
+
+use std::collections::hash_map::Entry;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use ratewall::{AnyLimiter, Decision, Key, KeyEncoder, Limit, Policy, Reply};
+
+use super::replies::Replies;
+use crate::serve::core::Fault;
+
+/// In the store and the metrics. No rule's name has a colon.
+pub const NAME: &str = "resp:throttle";
+/// The most rates whose limiters a connection keeps.
+const MAX_RATES: usize = 64;
+
+/// A policy to open the store with. Each call brings its own.
+pub fn any_policy() -> Policy {
+    Limit::per_second(1).bucket_across_windows().into()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Rate {
+    pub max_burst: i64,
+    pub count: u64,
+    /// In seconds.
+    pub period: u64,
+}
+
+impl Rate {
+    fn policy(self) -> Result<Policy, Fault> {
+        let bad = |message: &str| Fault::Request(message.to_owned());
+        if self.count == 0 || self.period == 0 {
+            return Err(bad("the count and the period must be above 0"));
+        }
+        let size =
+            1_u64.checked_add_signed(self.max_burst).ok_or_else(|| bad("the max_burst is below -1"))?;
+        let limit =
+            Limit::new(self.count, Duration::from_secs(self.period)).and_then(|rate| rate.with_burst(size));
+        Ok(limit.map_err(|error| bad(&error.to_string()))?.bucket_across_windows().into())
+    }
+}
+
+/// As in Redis, each database has keys of its own.
+pub struct BucketKey<'a> {
+    pub database: u64,
+    pub name: &'a [u8],
+}
+
+impl Key for BucketKey<'_> {
+    #[inline]
+    fn encode(&self, encoder: &mut KeyEncoder<'_>) {
+        // A key of one part is quicker to look up.
+        if self.database != 0 {
+            self.database.encode(encoder);
+        }
+        self.name.encode(encoder);
+    }
+}
+
+/// A limiter for each recent rate, since making one costs more than a check. They all share their keys.
+#[derive(Default)]
+pub struct Rates(HashMap<Rate, AnyLimiter>);
+
+impl Rates {
+    #[inline]
+    pub fn limiter(&mut self, buckets: &AnyLimiter, rate: Rate) -> Result<&AnyLimiter, Fault> {
+        if self.0.len() > MAX_RATES {
+            self.0.clear();
+        }
+        Ok(match self.0.entry(rate) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(buckets.with_policy(rate.policy()?)),
+        })
+    }
+}
+
+/// What a quantity asks of the bucket.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Question {
+    Take,
+    /// Whether it is overdrawn. One token comes back in this time.
+    Look(Duration),
+}
+
+impl Question {
+    #[inline]
+    pub fn ask(limiter: &AnyLimiter, key: &BucketKey<'_>, quantity: u64) -> (Self, Reply<Decision>) {
+        let look = || {
+            let limit = limiter.policy().limits()[0];
+            Self::Look(Duration::from_micros((limit.window().as_micros() as u64).div_ceil(limit.count())))
+        };
+        (if quantity > 0 { Self::Take } else { look() }, limiter.check_n(key, quantity))
+    }
+
+    #[inline]
+    pub fn answer(self, decision: &Decision, replies: &mut Replies) {
+        let (is_limited, wait) = match self {
+            Self::Take => (!decision.is_allowed(), decision.retry_after()),
+            // The engine says when one token will fit. A quantity of 0 fits a token's time sooner.
+            Self::Look(token_time) => {
+                let wait = decision.retry_after().unwrap_or_default().saturating_sub(token_time);
+                (!wait.is_zero(), Some(wait))
+            }
+        };
+        replies.array(5);
+        replies.integer(is_limited.into());
+        replies.integer(decision.limit());
+        replies.integer(decision.remaining());
+        replies.wait(wait.filter(|_| is_limited).map(seconds));
+        replies.integer(seconds(decision.reset_after()));
+    }
+}
+
+/// Rounded up, unless by less than a millisecond.
+#[inline]
+fn seconds(wait: Duration) -> u64 {
+    wait.as_secs() + u64::from(wait.subsec_millis() > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use ratewall::{Limiter, ManualClock};
+
+    use super::*;
+
+    /// The generic cell rate algorithm that redis-cell documents, in microseconds.
+    fn model(empty_until: &mut i64, now: i64, rate: Rate, quantity: i64) -> [i64; 5] {
+        let seconds = |micros: i64| (micros + 999_000) / 1_000_000;
+        let (size, token_time) = (rate.max_burst + 1, (rate.period * 1_000_000 / rate.count) as i64);
+        let backlog = (*empty_until - now).max(0);
+        let wait = backlog + (quantity - size) * token_time;
+        let backlog = if wait > 0 { backlog } else { backlog + quantity * token_time };
+        *empty_until = now + backlog;
+        let retry = if wait > 0 && quantity <= size { seconds(wait) } else { -1 };
+        [
+            (wait > 0).into(),
+            size,
+            (size - (backlog + token_time - 1) / token_time).max(0),
+            retry,
+            seconds(backlog),
+        ]
+    }
+
+    #[test]
+    fn it_answers_as_the_cell_rate_algorithm_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let clock = ManualClock::new();
+            let buckets = Limiter::builder(any_policy()).clock(clock.clone()).build().into();
+            let (count, period) = (*random.choice(&[1, 2, 5, 40, 1000]).unwrap(), random.u64(1..100));
+            let (mut rates, mut empty_until, mut now) = (Rates::default(), 0, 0);
+            for _ in 0..200 {
+                let pause = random.u64(..2) * random.u64(..=4_000_000 * period / count);
+                clock.advance(Duration::from_micros(pause));
+                now += pause as i64;
+                let (rate, quantity) = (Rate { max_burst: random.i64(0..8), count, period }, random.u64(..5));
+                let key = BucketKey { database: 0, name: b"alice" };
+                let (question, reply) = Question::ask(rates.limiter(&buckets, rate).unwrap(), &key, quantity);
+                let mut replies = Replies::default();
+                question.answer(&reply.now().unwrap().unwrap(), &mut replies);
+                let expected = model(&mut empty_until, now, rate, quantity as i64).map(redis::Value::Int);
+                assert_eq!(
+                    redis::parse_redis_value(&replies.bytes),
+                    Ok(redis::Value::Array(expected.into()))
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn state_is_bounded_however_many_rates_are_sent() {
+        let limiter = Limiter::builder(any_policy()).clock(ManualClock::new()).build();
+        let (buckets, mut rates) = (limiter.clone().into(), Rates::default());
+        let mut take = |period| {
+            let limiter = rates.limiter(&buckets, Rate { max_burst: 1 << 20, count: 1, period }).unwrap();
+            assert!(limiter.check("alice").now().unwrap().unwrap().is_allowed());
+        };
+        take(1);
+        let bytes = limiter.state_bytes();
+        (2..10_000).for_each(take);
+        assert_eq!(limiter.state_bytes(), bytes);
+        assert!(rates.0.len() <= MAX_RATES + 1);
+    }
+}
