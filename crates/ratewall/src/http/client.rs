@@ -68,18 +68,31 @@ impl ClientAddress {
         peer: IpAddr,
         forwarded_for: impl IntoIterator<Item = &'a V, IntoIter: DoubleEndedIterator>,
     ) -> IpAddr {
-        let mut hops = forwarded_for
-            .into_iter()
-            .rev()
-            .flat_map(|value| value.as_ref().rsplit(|&byte| byte == b','))
-            .filter(|hop| !hop.trim_ascii().is_empty());
-        let mut client = peer.to_canonical();
-        while self.trusts(client)
-            && let Some(hop) = hops.next().and_then(parse_address)
-        {
-            client = hop;
+        if self.trusts(peer) {
+            self.find_behind(peer, forwarded_for.into_iter())
+        } else {
+            peer.to_canonical()
         }
-        client
+    }
+
+    #[inline]
+    pub(super) fn find_behind<'a, V: AsRef<[u8]> + ?Sized + 'a>(
+        &self,
+        trusted_peer: IpAddr,
+        forwarded_for: impl DoubleEndedIterator<Item = &'a V>,
+    ) -> IpAddr {
+        let mut proxy = trusted_peer.to_canonical();
+        for value in forwarded_for.rev() {
+            for hop in value.as_ref().rsplit(|&byte| byte == b',') {
+                match parse_address(hop) {
+                    Some(hop) if self.trusts(hop) => proxy = hop,
+                    Some(client) => return client,
+                    None if hop.trim_ascii().is_empty() => {}
+                    None => return proxy,
+                }
+            }
+        }
+        proxy
     }
 
     /// What `client` is counted by: an IPv4 address, or the prefix of an IPv6 one.

@@ -24,7 +24,7 @@ impl ClientAddress {
         if !self.trusts(peer) {
             return Ok(peer.to_canonical());
         }
-        Ok(self.find(peer, request.headers.get_all(&X_FORWARDED_FOR)))
+        Ok(self.find_behind(peer, request.headers.get_all(&X_FORWARDED_FOR).iter()))
     }
 }
 
