@@ -18,11 +18,16 @@ pub(crate) use wire::{Digest, digest};
 
 use crate::{Decision, Receipt};
 
+const PERMISSIONS: &str = include_str!("script/permissions.lua");
 const SCRIPT: &str = concat!(
-    include_str!("script/numbers.lua"),
+    include_str!("script/prelude.lua"),
+    // Defining these takes longer than the usual check, so a batch of those goes without.
+    "local function build_verbs()",
     include_str!("script/counters.lua"),
     include_str!("script/log.lua"),
     include_str!("script/entry.lua"),
+    include_str!("script/verbs.lua"),
+    "end",
     include_str!("script/main.lua"),
 );
 

@@ -1,7 +1,7 @@
-//! What Rust and the script say to each other. script/main.lua is the other side.
+//! What Rust and the script say to each other. script/prelude.lua lists its arguments.
 //!
 //! Key names, tags and scopes outlive the process, so no release may change them.
-//! Requests and answers are little-endian doubles, and change with the script.
+//! Requests and answers change with the script.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -116,8 +116,10 @@ pub(super) struct Report {
     state: [u64; 4],
 }
 
+/// Reads the answer to a check or charge, which has a report for each part.
 pub(super) fn reports(answer: &[u8]) -> impl Iterator<Item = Report> {
-    answer.as_chunks::<8>().0.as_chunks::<7>().0.iter().map(|numbers| {
+    let whole = answer.as_chunks::<8>().0.as_chunks::<7>().0;
+    let reports = whole.iter().map(|numbers| {
         let [mark, charged_at, now, state @ ..] = numbers.map(f64::from_le_bytes);
         Report {
             mark: (mark >= 0.0).then_some(mark as u32),
@@ -125,10 +127,20 @@ pub(super) fn reports(answer: &[u8]) -> impl Iterator<Item = Report> {
             now: now as Micros,
             state: state.map(|number| number as u64),
         }
-    })
+    });
+    reports.chain(if whole.is_empty() { Report::of_head(answer) } else { None })
 }
 
 impl Report {
+    /// A check that joined a strict window's newest run is answered with the head of the stored value.
+    fn of_head(head: &[u8]) -> Option<Self> {
+        let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+        let (head, oldest_low) = head.split_at_checked(38)?;
+        let (mark, now, used) = (number(&head[2..6]) as u32, number(&head[15..22]), number(&head[22..27]));
+        let age = now.wrapping_sub(number(oldest_low)) & ((1 << (8 * oldest_low.len())) - 1);
+        Some(Self { mark: Some(mark), charged_at: now, now, state: [used, now, now.saturating_sub(age), 0] })
+    }
+
     pub(super) fn standing(&self, limit: &Limit, cost: u64) -> Standing {
         let now = self.now;
         match (limit.algorithm, self.state) {

@@ -2,9 +2,9 @@
 -- An entry is all that one Redis key holds: a state for each algorithm and window in use.
 -- docs/redis.md has the bytes. Entries are read once and written once, when the batch ends.
 
-local MAGIC, VERSION = 0xF7, 1
 local IS_CLUSTER = ARGV[1] == '1'
 
+-- Redis runs the whole script each time, so an algorithm is built only when it is needed.
 local algorithms = {}
 
 local function algorithm_of(tag)

@@ -1,16 +1,4 @@
 
-local SLICES = 32
-local LOG_HEAD = '<I7I5I5I5B'
--- Joining a number to a string would go through printf.
-local DIGITS = { [0] = '0', '1', '2', '3', '4', '5', '6' }
-
--- How many low bytes of a time tell it from every other within one window.
-local function time_width(window)
-  local width = 2
-  while 256 ^ width <= window do width = width + 1 end
-  return width
-end
-
 -- strict-window if `merging`, otherwise sliding-log.
 --
 -- The newest run is `written` (its time), `last` (its cost) and `run_length`. The older
@@ -23,9 +11,11 @@ end
 -- The top page is the state itself. Only a long sliding log has others, each in a
 -- field of its own, so that a check reads and writes just the two ends.
 local function log(merging)
+  local LOG_HEAD = '<I7I5I5I5B'
+  local COST_FORMATS = { [0] = 'I0', 'I1', 'I2', 'I3', 'I4', 'I5' }
   local PAGE_RUNS, WRAP, CLOSED, HAS_PAGES = 2 * SLICES, 2 ^ 40, 2 ^ 40 - 1, 128
 
-  local function run_format(s, width) return '<I' .. DIGITS[s.time_width] .. 'I' .. DIGITS[width] end
+  local function run_format(s, width) return '<' .. s.time_format .. COST_FORMATS[width] end
 
   local function field(s, number) return string.format('%d:%d', s.window / 1000, number) end
 
@@ -141,6 +131,7 @@ local function log(merging)
     decode = function(bytes, from, to, window)
       local written, total, last, run_length, width, runs = 0, 0, 0, 0, 0, ''
       local first, top, before, floor = 0, 0, 0, 0
+      local time_bytes, time_format = time_width(window)
       if bytes then
         written, total, last, run_length, width, from = unpack_from(LOG_HEAD, bytes, from)
         if width >= HAS_PAGES then
@@ -152,7 +143,7 @@ local function log(merging)
       return {
         written = written, total = total, last = last, run_length = run_length,
         runs = runs, width = width, before = before, floor = floor, first = first, top = top,
-        window = window, time_width = time_width(window),
+        window = window, time_width = time_bytes, time_format = time_format,
       }
     end,
     encode = function(s)

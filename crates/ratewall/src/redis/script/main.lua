@@ -1,21 +1,12 @@
 
--- Runs a batch of calls in order, and returns an answer for each. wire.rs is the other side.
---
---   KEYS     each call's keys in turn
---   ARGV[1]  '1' on a Cluster
---   ARGV[2]  four random bytes to mark new entries with, then a byte for each call: the number of its request
---   ARGV[3…] the requests, which calls share
+-- Runs the batch's calls in order, and returns an answer for each.
 
-local CHECK, CHARGE, REFUND, REFILL, RESET = 1, 2, 3, 4, 5
-local ANSWER = '<ddddddd'
+-- A value whose only state is a log, up to its older runs.
+local HEAD, HEAD_BYTES = '<I2I4I6I3I7I5I5I5B', 38
 
 -- TIME moves on during a script, so it is read once.
 local time = call('TIME')
-local server_clock = time[1] * 1e6 + time[2]
-local values = #KEYS > 0 and call('MGET', unpack(KEYS))
-local next_mark = unpack_from('<I4', ARGV[2])
--- By key: the entry once it has been read, or false if the value has changed since MGET.
-local entries, changed, grace = {}, {}, 1
+local server_clock, grace = time[1] * 1e6 + time[2], 1
 
 local function read_request(bytes)
   local verb, key_count, clock, charged_at, mark, place = unpack_from('<ddddd', bytes)
@@ -30,131 +21,47 @@ local function read_request(bytes)
     }
     place = after
   end
-  local limit = #request == 1 and request[1]
-  if verb == CHECK and limit and limit.tag % 256 == STRICT_WINDOW and limit.count > SLICES and limit.cost > 0 then
-    local width = time_width(limit.window)
-    request.usual, limit.time_format, limit.time_span = limit, '<I' .. DIGITS[width], 256 ^ width
+  local limit = verb == CHECK and #request == 1 and request[1]
+  if limit and limit.tag % 256 == STRICT_WINDOW and limit.count > SLICES and limit.cost > 0 then
+    local width, format = time_width(limit.window)
+    request.head_format, request.time_width, request.time_span = HEAD .. format, width, 256 ^ width
   end
   return request
 end
 
-local function entry_at(index)
-  local key = KEYS[index]
-  local entry = entries[key]
-  if not entry then
-    entry = read_entry(key, entry == false and call('GET', key) or values[index])
-    entries[key] = entry
-  end
-  return entry
-end
-
-local function note_change(entry, clock)
-  if not entry.clock then changed[#changed + 1] = entry.key end
-  entry.clock = clock
-end
-
--- Checks or charges every limit of every key, all or nothing.
-local function decide(request, offset)
-  local states, times, clock = {}, {}, request.clock
-  for index = 1, #request do
-    local limit = request[index]
-    local entry = entry_at(offset + limit.key)
-    local s = find_state(entry, limit.tag) or decode_state(entry, limit.tag)
-    states[index], times[limit.key] = s, max(times[limit.key] or clock, s.written)
-  end
-  local is_charge, goes_ahead = request.verb == CHARGE, true
-  for index = 1, is_charge and 0 or #request do
-    local limit, s = request[index], states[index]
-    goes_ahead = goes_ahead and s.algorithm.used(s, limit, times[limit.key]) + limit.need <= limit.capacity
-  end
-  for index = 1, goes_ahead and #request or 0 do
-    local limit, entry = request[index], states[index].entry
-    -- An earlier limit of this call may have added the state.
-    local s = find_state(entry, limit.tag)
-    if limit.cost > 0 then
-      if not s then s, entry[#entry + 1] = states[index], states[index] end
-      if not entry.mark then entry.mark, next_mark = next_mark, (next_mark + 1) % 2 ^ 32 end
-      s.algorithm.record(s, limit, max(times[limit.key], s.written))
-      note_change(entry, clock)
-    end
-    states[index] = s or states[index]
-  end
-  local answers = {}
-  for index = 1, #request do
-    local limit, s = request[index], states[index]
-    local now = max(times[limit.key], s.written)
-    local cost = is_charge and 1 or goes_ahead and 0 or limit.need
-    local mark = goes_ahead and (s.entry.mark or 0) or -1
-    answers[index] = pack(ANSWER, mark, times[limit.key], now, s.algorithm.report(s, limit, now, cost))
-  end
-  return answers[2] and table.concat(answers) or answers[1]
-end
-
--- The usual check, in a third of the time: one strict window that has room, has nothing to drop, and
--- adds the cost to its newest run. It overwrites a few bytes and builds no table. Otherwise it returns nothing.
-local function join_newest_run(limit, now, index)
-  local key, value = KEYS[index], values[index]
-  if not value or #value < 38 or entries[key] ~= nil then return end
-  local format, mark, tag, length, newest, total, last, run_length = unpack_from('<I2I4I6I3I7I5I5I5', value)
+-- The usual check, in a third of the time: one strict window that has room, has nothing to drop,
+-- and adds the cost to its newest run. It builds no table, overwrites just the head of the value,
+-- up to the time of the oldest run, and answers with those bytes. For any other it returns nothing.
+local function join_newest_run(request, index)
+  local key, value, limit, now = KEYS[index], values[index], request[1], request.clock
+  if not value or entries[key] ~= nil then return end
+  local has_older = #value >= HEAD_BYTES + request.time_width
+  if not has_older and #value ~= HEAD_BYTES then return end
+  local format = has_older and request.head_format or HEAD
+  local magic, mark, tag, length, newest, total, last, run_length, width, oldest = unpack_from(format, value)
   local window, cost, age = limit.window, limit.cost, now - newest + run_length
-  if format ~= VERSION * 256 + MAGIC or tag ~= limit.tag or #value < 15 + length then return end
+  if magic ~= VERSION * 256 + MAGIC or tag ~= limit.tag or #value ~= 15 + length then return end
   if now < newest or total == 0 or total + cost > limit.capacity or age > window / SLICES then return end
-  local oldest = now
-  if length > 23 then
-    oldest = newest - (newest - unpack_from(limit.time_format, value, 39)) % limit.time_span
-    if now >= oldest + window then return end
-  end
-  call('SETRANGE', key, '15', pack('<I7I5I5I5', now, total + cost, last + cost, age))
+  if has_older and now >= newest - (newest - oldest) % request.time_span + window then return end
+  local head = pack(format, magic, mark, tag, length, now, total + cost, last + cost, age, width, oldest)
+  call('SETRANGE', key, '0', head)
   entries[key] = false
-  return pack(ANSWER, mark, now, now, total + cost, now, oldest, 0)
+  return head
 end
 
-local function give_back(request, offset)
-  local entry, most = entry_at(offset + 1), 0
-  local is_refill = request.verb == REFILL
-  -- An entry made since a reset has another mark.
-  if not is_refill and entry.mark ~= request.mark then return 0 end
-  for _, limit in ipairs(request) do
-    local s = find_state(entry, limit.tag)
-    local now = s and max(request.clock, s.written)
-    local charged_at = s and (is_refill and now or min(request.charged_at, now))
-    if s and now - charged_at < limit.window then
-      most = max(most, s.algorithm.refund(s, limit, now, charged_at))
-      note_change(entry, request.clock)
-    end
-  end
-  return most
-end
-
--- Also clears a value that cannot be read, which nothing else will touch.
-local function reset(request, offset)
-  local key = KEYS[offset + 1]
-  local is_readable, entry = pcall(entry_at, offset + 1)
-  local was_live = not is_readable
-  for _, s in ipairs(is_readable and entry or {}) do
-    was_live = was_live or s.algorithm.expires(s) > request.clock
-  end
-  entries[key] = new_entry(key)
-  entries[key].clock = is_readable and entry.clock
-  note_change(entries[key], request.clock)
-  return was_live and 1 or 0
-end
-
--- A call that fails is answered with a status that says why, and the others carry on.
-local function run(request, offset)
-  local verb = request.verb
-  local succeeded, answer = pcall(verb <= CHARGE and decide or verb == RESET and reset or give_back, request, offset)
-  return succeeded and answer or { ok = type(answer) == 'table' and answer.err or answer }
-end
-
-local requests, answers, offset = {}, {}, 0
+local requests, offset, verbs = {}, 0, nil
 for index = 3, #ARGV do requests[index - 3] = read_request(ARGV[index]) end
-local order = { string.byte(ARGV[2], 5, -1) }
-for index = 1, #order do
-  local request = requests[order[index]]
-  answers[index] = request.usual and join_newest_run(request.usual, request.clock, offset + 1) or run(request, offset)
-  offset = offset + request.key_count
+-- Each answer takes the place of its request's number.
+local answers = { string.byte(ARGV[2], 5, -1) }
+for index = 1, #answers do
+  local request = requests[answers[index]]
+  local answer = request.head_format and join_newest_run(request, offset + 1)
+  if not answer then
+    verbs = verbs or build_verbs()
+    answer = verbs.run(request, offset)
+  end
+  answers[index], offset = answer, offset + request.key_count
 end
 -- Redis refuses for lack of memory only a script's first write, so a batch is written whole or not at all.
-for index = 1, #changed do write_entry(entries[changed[index]], grace) end
+if verbs then verbs.write_changes(grace) end
 return answers

@@ -39,7 +39,7 @@ impl Node {
     pub(super) async fn open(&self) -> Result<Connection, Error> {
         let opening = async {
             let connection = self.connector.open(&self.address).await?;
-            let loaded = round::load_script().exec_async(&mut connection.redis()).await;
+            let loaded = round::prepare(&connection).await;
             loaded.map(|()| connection).map_err(|error| self.connector.explain(&self.address, &error))
         };
         self.connector.in_time(&self.address, opening).await

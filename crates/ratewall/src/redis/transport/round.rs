@@ -11,16 +11,19 @@ use tokio::time::timeout_at;
 use super::connection::Connection;
 use super::lane::{MAX_ROUND, Node};
 use super::{Call, fail_all, unavailable};
-use crate::redis::SCRIPT;
+use crate::redis::{PERMISSIONS, SCRIPT};
 
 static SCRIPT_HASH: LazyLock<String> = LazyLock::new(|| Script::new(SCRIPT).get_hash().into());
 
 /// The calls of one script call.
 type Batch = Vec<Call>;
 
-/// An empty batch, which unlike `SCRIPT LOAD` needs no further permission.
-pub(super) fn load_script() -> Cmd {
-    script_call(&[], false, true)
+/// Makes a new connection ready for rounds.
+pub(super) async fn prepare(connection: &Connection) -> Result<(), RedisError> {
+    // This goes first because it is short: Redis hangs up on a long command from a client with no password.
+    redis::cmd("EVAL").arg(PERMISSIONS).arg(0).exec_async(&mut connection.redis()).await?;
+    // An empty batch loads the script, and unlike `SCRIPT LOAD` needs no further permission.
+    script_call(&[], false, true).exec_async(&mut connection.redis()).await
 }
 
 fn script_call(calls: &[Call], is_cluster: bool, with_text: bool) -> Cmd {
