@@ -77,7 +77,9 @@ impl Redis {
 
     /// The value of a field of `INFO everything`, or nothing if it has none.
     pub fn info(&self, field: &str) -> String {
-        let info: String = self.run("INFO everything");
+        let mut info = String::new();
+        // A Sentinel has a server drop its clients when it changes the server's role.
+        eventually("it answers INFO", || self.try_run("INFO everything").map(|text| info = text).is_ok());
         info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().into()
     }
 

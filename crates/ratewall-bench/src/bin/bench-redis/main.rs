@@ -1,6 +1,6 @@
 //! What a decision costs Redis in CPU and memory, beside the Python package `limits` and a bare `INCR`.
 //!
-//! `bench-redis [cpu | latency | memory | shapes]` runs one table.
+//! `bench-redis [cpu | latency | memory | shapes | cluster]` runs one table.
 
 mod peer;
 
@@ -9,12 +9,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use peer::Peer;
 use ratewall::{Algorithm, Limit, ManualClock, RedisLimiter, RedisStore};
-use ratewall_testkit::Redis;
+use ratewall_testkit::{Redis, RedisCluster};
 use tokio::task::JoinSet;
 
 const KEYS: usize = 10_000;
 /// Each figure is the median of this many.
-const REPEATS: usize = 3;
+const REPEATS: usize = 5;
 const HOURLY: Limit = Limit::per_hour(1000);
 /// Just over 1/32 of an hour, so that requests this far apart each keep an entry.
 const SLICE: Duration = Duration::from_millis(112_501);
@@ -39,18 +39,23 @@ async fn main() {
     if wants("shapes") {
         shapes(&redis).await;
     }
+    if wants("cluster") {
+        cluster().await;
+    }
 }
 
 async fn cpu(redis: &Redis) {
     println!("| Redis CPU per allowed decision at 1000/hour, µs | {COLUMNS}");
-    for (entries, in_flight) in [(1, 1), (1, 16), (1, 64), (1, 256), (32, 1), (32, 16), (32, 64), (32, 256)] {
+    let loads = [("keys with one entry", vec![Duration::ZERO]), ("keys with 33 entries", whole_hour())];
+    for ((keys, gaps), in_flight) in loads.iter().flat_map(|load| [1, 16, 64, 256].map(|depth| (load, depth)))
+    {
         redis.run::<()>("FLUSHALL");
         let (limiter, calls) =
             (connect(redis, "1000/hour", None).await, if in_flight == 1 { KEYS / 2 } else { 4 * KEYS });
-        fill(redis, "1000/hour", entries, SLICE, 15).await;
+        fill(redis, "1000/hour", gaps, 15).await;
         let mut peers = Peer::ALL.map(|peer| (Redis::start(), peer)).map(|(server, peer)| {
             let mut client = peer.connect(&server, HOURLY);
-            chunks(0..KEYS, 100).for_each(|keys| client.check(keys, 15 * entries as u64));
+            chunks(0..KEYS, 100).for_each(|keys| client.check(keys, 15 * gaps.len() as u64));
             (server, client)
         });
         let mut samples = [(); 4].map(|()| Vec::new());
@@ -65,8 +70,6 @@ async fn cpu(redis: &Redis) {
                 samples.push(cpu_per_call(server, calls, load).await);
             }
         }
-        let keys =
-            if entries == 1 { "barely used keys" } else { "keys half used over the hour (32 entries)" };
         row(&format!("{keys}, {in_flight} in flight"), samples.map(median), 2);
     }
     println!();
@@ -98,18 +101,17 @@ async fn latency(redis: &Redis) {
 
 async fn memory() {
     println!("| Redis memory a key, bytes | {COLUMNS}");
-    // 31 requests in each slice leave the same bytes as those requests spread through it.
-    for (name, limit, steps, gap, cost) in [
-        ("1000/hour, used evenly", HOURLY, 32, SLICE, 31),
-        ("10/min, full", Limit::per_minute(10), 10, Duration::from_secs(1), 1),
+    // 29 requests at each moment leave the same bytes as those requests spread between the moments.
+    for (name, limit, gaps, cost) in [
+        ("1000/hour, used evenly", HOURLY, whole_hour(), 29),
+        ("10/min, full", Limit::per_minute(10), vec![Duration::from_secs(1); 10], 1),
     ] {
         let policy = limit.to_string();
-        let mut figures =
-            vec![bytes_per_key(async |redis| fill(redis, &policy, steps, gap, cost).await).await];
+        let mut figures = vec![bytes_per_key(async |redis| fill(redis, &policy, &gaps, cost).await).await];
         for peer in Peer::ALL {
             let load = async |redis: &Redis| {
                 let mut client = peer.connect(redis, limit);
-                chunks(0..KEYS, 100).for_each(|keys| client.check(keys, steps as u64 * cost));
+                chunks(0..KEYS, 100).for_each(|keys| client.check(keys, gaps.len() as u64 * cost));
             };
             figures.push(bytes_per_key(load).await);
         }
@@ -172,6 +174,25 @@ async fn shapes(redis: &Redis) {
     shape(redis, "`70000/day sliding-log`, one full key", paced).await;
 }
 
+/// The busiest node's CPU for each decision of the whole Cluster is what bounds its capacity.
+async fn cluster() {
+    println!(
+        "\n| Cluster at 1000/hour, 64 in flight a node: CPU per decision, µs | all nodes | busiest node |"
+    );
+    println!("|---|--:|--:|");
+    for size in [1, 3, 6] {
+        let cluster = RedisCluster::start(size);
+        let limiter = RedisLimiter::connect(&cluster.url(), "api", HOURLY.into()).await.expect("it is up");
+        check(&limiter, KEYS, KEYS, 64, 1, true).await;
+        let (before, calls): (Vec<_>, _) = (cluster.nodes.iter().map(cpu_used).collect(), 10 * KEYS);
+        check(&limiter, KEYS, calls, 64 * size, 1, true).await;
+        let each =
+            cluster.nodes.iter().zip(before).map(|(node, before)| (cpu_used(node) - before) / calls as f64);
+        let (all, busiest) = each.fold((0.0, 0.0), |(all, most), one| (all + one, one.max(most)));
+        row(&format!("primaries: {size}"), [all, busiest], 2);
+    }
+}
+
 async fn shape(redis: &Redis, name: &str, load: impl AsyncFn(usize, usize)) {
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..REPEATS {
@@ -189,12 +210,18 @@ async fn connect(redis: &Redis, policy: &str, clock: Option<&ManualClock>) -> Re
     builder.connect().await.expect("Redis is up").limiter("api", policy.parse().expect("a valid policy"))
 }
 
-/// Charges every key `steps` times, `gap` apart and ending now.
-async fn fill(redis: &Redis, policy: &str, steps: u32, gap: Duration, cost: u64) {
+/// The gaps between requests that leave a key with 33 entries, of which the oldest has 100 s to go.
+fn whole_hour() -> Vec<Duration> {
+    let late = Duration::from_secs(100);
+    [Duration::ZERO, late, SLICE - late].into_iter().chain([SLICE; 31]).collect()
+}
+
+/// Charges every key after each of `gaps`, ending now.
+async fn fill(redis: &Redis, policy: &str, gaps: &[Duration], cost: u64) {
     let clock = ManualClock::new();
-    clock.set(SystemTime::UNIX_EPOCH.elapsed().expect("it is past 1970") - gap * steps);
+    clock.set(SystemTime::UNIX_EPOCH.elapsed().expect("it is past 1970") - gaps.iter().sum());
     let limiter = connect(redis, policy, Some(&clock)).await;
-    for _ in 0..steps {
+    for &gap in gaps {
         clock.advance(gap);
         check(&limiter, KEYS, KEYS, 256, cost, true).await;
     }
@@ -223,10 +250,14 @@ async fn check(
 }
 
 async fn cpu_per_call(redis: &Redis, calls: usize, load: impl Future<Output = ()>) -> f64 {
-    let cpu = || number(redis, "used_cpu_sys") + number(redis, "used_cpu_user");
-    let before = cpu();
+    let before = cpu_used(redis);
     load.await;
-    (cpu() - before) * 1e6 / calls as f64
+    (cpu_used(redis) - before) / calls as f64
+}
+
+/// In microseconds, the kernel's share included.
+fn cpu_used(redis: &Redis) -> f64 {
+    (number(redis, "used_cpu_sys") + number(redis, "used_cpu_user")) * 1e6
 }
 
 /// What deleting the keys that `load` makes gives back, so names and Redis's own tables count too.

@@ -1,0 +1,158 @@
+//! What the Redis store adds to the verbs: shared script calls, their order, and the deny cache.
+
+use std::time::Duration;
+
+use ratewall::{AnyLimiter, Denial, ErrorKind, Key, Limiter, Receipt, RedisLimiter};
+use ratewall_testkit::Redis;
+
+use crate::{calls_of, limiter, on_clock, patient};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn waiting_calls_share_script_calls_and_keep_their_order() {
+    let redis = Redis::start();
+    let limiter = limiter(&redis.url(), "1000/hour").await;
+    redis.run::<()>("CONFIG RESETSTAT");
+    assert!(limiter.check("lone").await.unwrap().is_allowed());
+    assert_eq!((calls_of(&redis, "evalsha"), calls_of(&redis, "eval")), (1, 0));
+
+    let replies: Vec<_> = (0..5000).map(|index| limiter.check(index % 5)).collect();
+    for (index, reply) in replies.into_iter().enumerate().rev() {
+        assert_eq!(reply.await.unwrap().remaining(), 999 - index as u64 / 5);
+    }
+    assert!(calls_of(&redis, "evalsha") <= 50);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_verb_goes_ahead_though_its_reply_is_dropped() {
+    let redis = Redis::start();
+    let limiter = limiter(&redis.url(), "10/hour").await;
+    drop(limiter.charge("alice", 4));
+    assert_eq!(limiter.peek("alice").await.unwrap().remaining(), 6);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_receipt_works_through_another_connection_unless_the_key_was_reset_in_the_same_batch() {
+    let redis = Redis::start();
+    let ((here, _), (there, _)) =
+        (on_clock(&redis.url(), "10/hour").await, on_clock(&redis.url(), "20/hour").await);
+    let (before, reset, after) = (here.check_n("alice", 2), here.reset("alice"), here.check_n("alice", 3));
+    assert!(reset.await.unwrap());
+    for (decision, refunded) in [(before, 0), (after, 3)] {
+        let bytes = decision.await.unwrap().into_receipt().unwrap().into_bytes();
+        assert_eq!(there.refund(Receipt::from_bytes(bytes), 9).await, Ok(refunded));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_servers_clock_decides_and_a_clock_that_is_behind_it_gains_nothing() {
+    let redis = Redis::start();
+    let ((ahead, clock), (behind, _)) =
+        (on_clock(&redis.url(), "2/s").await, on_clock(&redis.url(), "2/s").await);
+    clock.advance(SECOND);
+    for (limiter, is_allowed) in [(&ahead, true), (&behind, true), (&behind, false), (&ahead, false)] {
+        assert_eq!(limiter.check("alice").await.unwrap().is_allowed(), is_allowed);
+    }
+
+    let now = || redis.run::<(u64, u64)>("TIME").0;
+    let (limiter, before) = (limiter(&redis.url(), "1/hour").await, now());
+    let receipt = limiter.check("bob").await.unwrap().into_receipt().unwrap().into_bytes();
+    assert!((before..=now()).contains(&(u64::from_le_bytes(receipt.as_chunks().0[3]) / 1_000_000)));
+
+    clock.advance(SECOND * 86_400 * 366 * 130);
+    assert_eq!(ahead.check("alice").await.unwrap_err().kind(), ErrorKind::InvalidStore);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn checks_over_two_stores_and_memory_are_all_or_nothing() {
+    let servers = [Redis::start(), Redis::start()];
+    let first = AnyLimiter::from(limiter(&servers[0].url(), "5/hour").await);
+    let second = AnyLimiter::from(limiter(&servers[1].url(), "5/hour").await);
+    let memory = AnyLimiter::from(Limiter::new("5/hour".parse().unwrap()));
+    for (costs, is_allowed) in [([2, 2, 2], true), ([4, 1, 1], false), ([1, 4, 1], false), ([1, 1, 4], false)]
+    {
+        let checks =
+            [(&first, &"a" as &dyn Key, costs[0]), (&memory, &"a", costs[1]), (&second, &"a", costs[2])];
+        let decisions = AnyLimiter::check_all(&checks).await.unwrap();
+        assert_eq!(decisions.is_allowed(), is_allowed);
+        for ((decision, cost), (limiter, ..)) in decisions.into_iter().zip(costs).zip(checks) {
+            assert_eq!((decision.is_allowed(), decision.remaining()), (cost < 4, 3));
+            assert_eq!(decision.into_receipt().is_some(), is_allowed);
+            assert_eq!(limiter.peek_n("a", 1).await.unwrap().remaining(), 3);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn one_call_takes_up_to_4096_checks() {
+    let redis = Redis::start();
+    let (limiter, keys) = (limiter(&redis.url(), "1/hour").await, Vec::from_iter(0..4097));
+    let checks: Vec<_> = keys.iter().map(|key| (&limiter, key as &dyn Key, 1)).collect();
+    assert!(RedisLimiter::check_all(&checks).await.unwrap_err().to_string().contains("at most 4096"));
+    let replies = [&checks[1..], &checks[1..], &[]].map(RedisLimiter::check_all);
+    for (reply, is_allowed) in replies.into_iter().zip([true, false, true]) {
+        assert_eq!(reply.await.unwrap().is_allowed(), is_allowed);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn waiters_are_admitted_in_turn_as_room_comes() {
+    let redis = Redis::start();
+    let limiter = limiter(&redis.url(), "1/50ms").await;
+    let (started, order) = (std::time::Instant::now(), std::sync::Mutex::new(Vec::new()));
+    let wait = async |number| {
+        assert!(limiter.wait("upstream", 1, Duration::MAX).await.unwrap().is_allowed());
+        order.lock().unwrap().push(number);
+    };
+    tokio::join!(biased; wait(1), wait(2), wait(3));
+    assert!(*order.lock().unwrap() == [1, 2, 3] && started.elapsed() >= Duration::from_millis(100));
+
+    let hourly = limiter.with_policy("1/hour".parse().unwrap());
+    let receipt = hourly.check("alice").await.unwrap().into_receipt().unwrap();
+    assert!(!hourly.wait("alice", 1, SECOND).await.unwrap().is_allowed());
+    let refund = async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        hourly.refund(receipt, 1).await
+    };
+    let (admitted, refunded) = tokio::join!(hourly.wait("alice", 1, Duration::MAX), refund);
+    assert!(admitted.unwrap().is_allowed() && refunded == Ok(1));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_deny_cache_repeats_a_denial_for_its_wait_or_a_second() {
+    let (redis, clock) = (Redis::start(), ratewall::ManualClock::new());
+    let store = patient(&redis.url()).clock(clock.clone()).deny_cache(true).connect().await.unwrap();
+    let limiter = store.limiter("api", "5/1500ms".parse().unwrap());
+    let outcome = async |limiter: &RedisLimiter, cost| {
+        let before = calls_of(&redis, "evalsha");
+        let denial = limiter.check_n("alice", cost).await.unwrap().denial();
+        (denial, if calls_of(&redis, "evalsha") > before { "asked" } else { "cached" })
+    };
+    let wait = |milliseconds| Some(Denial::Wait(Duration::from_millis(milliseconds)));
+    assert_eq!(outcome(&limiter, 4).await, (None, "asked"));
+    assert_eq!(outcome(&limiter, 2).await, (wait(1500), "asked"));
+    clock.advance(Duration::from_millis(999));
+    assert_eq!(outcome(&limiter, 2).await, (wait(501), "cached"));
+    assert_eq!(outcome(&limiter, 3).await, (wait(501), "cached"));
+    assert_eq!(outcome(&limiter, 6).await, (Some(Denial::NeverFits), "asked"));
+    assert_eq!(outcome(&limiter, 1).await, (None, "asked"));
+    assert_eq!(outcome(&store.limiter("other", limiter.policy().clone()), 2).await, (None, "asked"));
+    clock.advance(Duration::from_millis(1));
+    assert_eq!(outcome(&limiter, 2).await, (wait(500), "asked"));
+    clock.advance(Duration::from_millis(500));
+    assert_eq!(outcome(&limiter, 4).await, (None, "asked"));
+
+    assert_eq!(outcome(&limiter, 2).await.1, "asked");
+    assert_eq!(outcome(&limiter.with_policy("50/1500ms".parse().unwrap()), 2).await, (None, "asked"));
+    assert!(limiter.reset("alice").await.unwrap());
+    assert_eq!(outcome(&limiter, 2).await, (None, "asked"));
+}
