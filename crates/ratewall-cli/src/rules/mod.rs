@@ -15,7 +15,7 @@ mod tests;
 use std::net::IpAddr;
 
 use foldhash::HashMap;
-use ratewall::http::{ClientAddress, Network};
+use ratewall::http::{ClientAddress, Network, Networks};
 use ratewall::{OnStoreError, Policy};
 use smallvec::SmallVec;
 
@@ -52,7 +52,7 @@ pub struct Rule {
     pub policies: Vec<Policy>,
     /// From the first part of a key to its place in `policies`.
     pub overrides: HashMap<KeyPart<'static>, usize>,
-    pub exempt: Vec<Network>,
+    pub exempt: Networks,
     pub on_store_error: OnStoreError,
     pub is_shadow: bool,
 }
@@ -90,7 +90,7 @@ impl Rules {
             key: Some(vec![KeySource::Ip]),
             policies: vec![policy],
             overrides: HashMap::default(),
-            exempt: Vec::new(),
+            exempt: Networks::default(),
             on_store_error: OnStoreError::default(),
             is_shadow: false,
         };
@@ -131,7 +131,7 @@ impl Rule {
 
     #[inline]
     pub fn exempts(&self, address: IpAddr) -> bool {
-        self.exempt.iter().any(|network| network.contains(address))
+        self.exempt.contains(address)
     }
 }
 

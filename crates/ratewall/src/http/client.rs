@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use super::Network;
+use super::{Network, Networks};
 use crate::{Error, ErrorKind};
 
 /// Finds a request's client behind trusted proxies, and the key to count it by.
@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientAddress {
-    trusted: Box<[Network]>,
+    trusted: Networks,
     ipv6_mask: u128,
 }
 
@@ -53,7 +53,7 @@ impl ClientAddress {
     /// Whether `address` is a trusted proxy.
     #[inline]
     pub fn trusts(&self, address: IpAddr) -> bool {
-        self.trusted.iter().any(|network| network.contains(address))
+        self.trusted.contains(address)
     }
 
     /// The client's whole address: the nearest hop that is not a trusted proxy.

@@ -14,6 +14,6 @@ mod report;
 pub use client::{ClientAddress, key_header, parse_address};
 #[cfg(feature = "tower")]
 pub use layer::{Plan, RateLimit, RateLimitLayer, RequestHead, ResponseBody, ResponseFuture};
-pub use network::Network;
+pub use network::{Network, Networks};
 pub use quota::Quota;
 pub use report::{PROBLEM_JSON, Report, XRateLimit};

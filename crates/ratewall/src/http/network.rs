@@ -1,5 +1,6 @@
 //! Ranges of addresses.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -59,5 +60,63 @@ impl FromStr for Network {
 impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+/// A set of networks that stays quick to search when it holds thousands.
+///
+/// ```
+/// use ratewall::http::Networks;
+///
+/// let private: Networks = ["10.0.0.0/8", "fd00::/8"].map(str::parse).into_iter().collect::<Result<_, _>>()?;
+/// assert!(private.contains("fd00::1".parse()?));
+/// assert!(!private.contains("192.0.2.1".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Networks {
+    /// Each network's first and last address, in order. None overlap.
+    ranges: Box<[(Position, Position)]>,
+}
+
+/// An address as a number, with IPv4 before IPv6.
+type Position = (bool, u128);
+
+#[inline]
+fn position(address: IpAddr) -> Position {
+    match address {
+        IpAddr::V4(v4) => (false, v4.to_bits().into()),
+        IpAddr::V6(v6) => (true, v6.to_bits()),
+    }
+}
+
+impl Networks {
+    /// Whether any of them [contains](Network::contains) `address`.
+    #[inline]
+    pub fn contains(&self, address: IpAddr) -> bool {
+        let address = position(address.to_canonical());
+        let nearest = self.ranges.partition_point(|&(_, last)| last < address);
+        self.ranges.get(nearest).is_some_and(|&(first, _)| first <= address)
+    }
+
+    /// How many there are, not counting those inside another.
+    pub fn len(&self) -> usize {
+        self.ranges.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+}
+
+impl FromIterator<Network> for Networks {
+    fn from_iter<I: IntoIterator<Item = Network>>(networks: I) -> Self {
+        let range = |Network(network)| (position(network.network()), position(network.broadcast()));
+        let mut ranges: Vec<_> = networks.into_iter().map(range).collect();
+        // Two networks overlap only if one holds the other, and this order puts the larger first.
+        ranges.sort_unstable_by_key(|&(first, last)| (first, Reverse(last)));
+        ranges.dedup_by(|(_, last), (_, kept_last)| last <= kept_last);
+        Self { ranges: ranges.into() }
     }
 }

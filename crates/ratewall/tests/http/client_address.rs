@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 
 use ratewall::ErrorKind;
-use ratewall::http::{ClientAddress, Network, key_header, parse_address};
+use ratewall::http::{ClientAddress, Network, Networks, key_header, parse_address};
 
 fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
@@ -91,4 +91,27 @@ fn a_repeated_key_header_is_an_error_that_keeps_the_values_secret() {
     assert_eq!(error.kind(), ErrorKind::InvalidRequest);
     assert_eq!(error.to_string(), "the x-api-key header is repeated; send it once");
     assert_eq!(key_header("x-api-key", [" "]), Ok(None));
+}
+
+#[test]
+fn a_set_of_networks_holds_what_its_members_do() {
+    let mut random = fastrand::Rng::with_seed(4);
+    // Few distinct addresses, so that networks often nest, repeat and touch the ends.
+    let address = |random: &mut fastrand::Rng| {
+        let byte = [0, 1, 10, 128, 254, 255][random.usize(..6)];
+        let last = random.u8(..3).wrapping_sub(1);
+        if random.bool() { IpAddr::from([byte, byte, byte, last]) } else { IpAddr::from([byte; 16]) }
+    };
+    for _ in 0..500 {
+        let network = |_| format!("{}/{}", address(&mut random), random.u8(..=32)).parse().unwrap();
+        let members: Vec<Network> = (0..6).map(network).collect();
+        let set: Networks = members.iter().copied().collect();
+        for probe in [(); 20].map(|()| address(&mut random)) {
+            assert_eq!(
+                set.contains(probe),
+                members.iter().any(|member| member.contains(probe)),
+                "{members:?}"
+            );
+        }
+    }
 }

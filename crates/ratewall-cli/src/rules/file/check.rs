@@ -129,7 +129,7 @@ fn rule(
         key,
         policies: vec![policy(&limit)?],
         overrides: HashMap::default(),
-        exempt: each(written.exempt, str::parse)?,
+        exempt: each(written.exempt, str::parse::<Network>)?.into_iter().collect(),
         on_store_error,
         is_shadow: written.shadow,
     };
