@@ -47,8 +47,9 @@ impl Listeners {
                 .context("cannot start a thread")?;
             anyhow::Ok(handle)
         };
-        let threads: Arc<[_]> =
-            (0..args.threads.map_or_else(cores, usize::from)).map(start_thread).collect::<Result<_, _>>()?;
+        // This thread serves too: a process that has only one makes cheaper system calls.
+        let others = (1..args.threads.map_or_else(cores, usize::from)).map(start_thread);
+        let threads: Arc<[_]> = others.chain([Ok(Handle::current())]).collect::<Result<_, _>>()?;
 
         let (wanted, spare) =
             (u64::from(args.max_connections), SPARE_FILES + FILES_PER_THREAD * threads.len() as u64);

@@ -29,7 +29,7 @@ pub async fn until_stopped(server: &Arc<Server>, mut file: Option<RulesFile>, si
         };
         if file.is_due(is_asked) {
             let (server, path) = (server.clone(), file.path.clone());
-            // A large file takes a while, and this thread also accepts connections.
+            // A large file takes a while, and this thread also serves connections.
             let _ = tokio::task::spawn_blocking(move || reload(&server, &path)).await;
         }
     }

@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 
-use aes_gcm::{AeadInOut, Aes128Gcm, KeyInit};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ratewall::{AnyLimiter, Limit, Policy, Receipt};
+use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use ring::rand::SystemRandom;
 
 use super::{Fault, Live, Server, Store};
 
@@ -37,14 +38,13 @@ impl PolicyMark {
 }
 
 pub struct Receipts {
-    cipher: Aes128Gcm,
+    /// "Less safe" because the nonces, which are the ids, are ours to keep unique.
+    cipher: LessSafeKey,
     spent: AnyLimiter,
 }
 
 fn random() -> [u8; 16] {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).expect("the system has random numbers");
-    bytes
+    ring::rand::generate(&SystemRandom::new()).expect("the system has random numbers").expose()
 }
 
 impl Receipts {
@@ -54,7 +54,7 @@ impl Receipts {
         // receipt would gain nothing: whoever may refund may also reset.
         let key = if store.is_shared() { *b"ratewall receipt" } else { random() };
         Self {
-            cipher: Aes128Gcm::new(&key.into()),
+            cipher: LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &key).expect("it is 128 bits")),
             spent: store.open("receipts:spent", Limit::per_second(1).into()),
         }
     }
@@ -71,8 +71,9 @@ impl Receipts {
         let (sealed, tag) = bytes[ID..].split_at_mut(SEALED);
         sealed[..CHARGE].copy_from_slice(&receipt.into_bytes());
         sealed[CHARGE..].copy_from_slice([mark.windows, mark.whole].as_flattened());
-        let made = self.cipher.encrypt_inout_detached(&id.into(), rule.as_bytes(), sealed.into());
-        tag.copy_from_slice(&made.expect("it is short"));
+        let made =
+            self.cipher.seal_in_place_separate_tag(Nonce::assume_unique_for_key(id), Aad::from(rule), sealed);
+        tag.copy_from_slice(made.expect("it is short").as_ref());
 
         let mut text = [0; LENGTH / 3 * 4];
         BASE64.encode_slice(bytes, &mut text).expect("it fits");
@@ -85,10 +86,8 @@ impl Receipts {
         let (rule, text) = text.split_at(memchr::memrchr(b'.', text)?);
         let mut bytes: [u8; LENGTH] = BASE64.decode(&text[1..]).ok()?.try_into().ok()?;
         let (id, rest) = bytes.split_first_chunk_mut::<ID>()?;
-        let (sealed, tag) = rest.split_last_chunk_mut::<TAG>()?;
-        self.cipher
-            .decrypt_inout_detached(&(*id).into(), rule, (&mut *sealed).into(), &(*tag).into())
-            .ok()?;
+        let sealed =
+            self.cipher.open_in_place(Nonce::assume_unique_for_key(*id), Aad::from(rule), rest).ok()?;
         let (charge, mark) = sealed.split_first_chunk()?;
         let mark = PolicyMark { windows: *mark.first_chunk()?, whole: *mark.last_chunk()? };
         Some((rule, *id, Receipt::from_bytes(*charge), mark))
