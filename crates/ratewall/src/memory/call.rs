@@ -77,14 +77,14 @@ impl<'a> Call<'a> {
             return call().decide_new_key(table, track, limit, hash, store.clock.now());
         };
         let clock = store.clock.now();
-        if !track.wants_tidying(clock)
+        if !store.wants_tidying(clock)
             && let Some(standing) = log.check_inline(limit, clock, cost)
         {
             let receipt = call().receipt(clock, store.mark()).filter(|_| standing.has_room());
             drop(table);
             return Decision::single(standing, receipt);
         }
-        call().decide_known_key(table, track, limit, place, clock)
+        call().decide_known_key(table, limit, place, clock)
     }
 
     #[inline(never)]
@@ -103,7 +103,7 @@ impl<'a> Call<'a> {
             let table = shard.lock();
             let (found, clock) = (table.find(&key), self.plan.store.clock.now());
             match found {
-                Some(place) => self.decide_known_key(table, track, limit, place, clock),
+                Some(place) => self.decide_known_key(table, limit, place, clock),
                 None => self.decide_new_key(table, track, limit, key.hash, clock),
             }
         })
@@ -113,14 +113,13 @@ impl<'a> Call<'a> {
     fn decide_known_key<S: State>(
         self,
         mut table: Guard<'_, Table<S>>,
-        track: &Track,
         limit: &Limit,
         place: Place,
         clock: Micros,
     ) -> Decision {
         let now = table.time(Some(place), clock);
         let (standing, recorded) = table.update(place, |state| self.apply(state, limit, now));
-        self.conclude(table, track, clock, standing, recorded.then_some(now))
+        self.conclude(table, clock, standing, recorded.then_some(now))
     }
 
     #[inline(never)]
@@ -141,7 +140,7 @@ impl<'a> Call<'a> {
             drop(table);
             return self.decide_in_transaction();
         }
-        self.conclude(table, track, clock, standing, recorded.then_some(clock))
+        self.conclude(table, clock, standing, recorded.then_some(clock))
     }
 
     /// Carries the verb out on a state, and says whether that recorded anything.
@@ -159,14 +158,13 @@ impl<'a> Call<'a> {
     fn conclude<T>(
         &self,
         table: Guard<'_, T>,
-        track: &Track,
         clock: Micros,
         standing: Standing,
         recorded_at: Option<Micros>,
     ) -> Decision {
         let mark = self.plan.store.mark();
         drop(table);
-        track.tidy(clock);
+        self.plan.store.tidy(clock);
         Decision::single(standing, recorded_at.and_then(|time| self.receipt(time, mark)))
     }
 }

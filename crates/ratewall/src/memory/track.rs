@@ -13,9 +13,7 @@ use crate::clock::Micros;
 use crate::policy::TrackId;
 
 /// More shards mean less contention and shorter pauses when one grows, for 192 bytes each.
-const SHARDS: usize = 128;
-/// The rest between rounds of tidying.
-const TIDY_PAUSE: Micros = 10_000_000;
+pub(super) const SHARDS: usize = 128;
 /// How long a search that found no expired key is trusted at most.
 const FULL_PAUSE: Micros = 1000;
 
@@ -56,7 +54,6 @@ pub(super) struct Track {
     pub(super) id: TrackId,
     pub(super) shards: Shards,
     max_keys: usize,
-    tidy_at: AtomicU64,
     upkeep: Upkeep,
 }
 
@@ -65,7 +62,6 @@ pub(super) struct Track {
 #[repr(align(64))]
 struct Upkeep {
     held: AtomicUsize,
-    next_to_tidy: AtomicUsize,
     /// While the track is full, no key expires before this.
     full_until: AtomicU64,
 }
@@ -82,7 +78,7 @@ impl Track {
             Algorithm::SlidingCounter => Shards::SlidingCounter(shards(seed, id.window)),
             Algorithm::TokenBucket => Shards::TokenBucket(shards(seed, id.window)),
         };
-        Self { id, shards, max_keys, tidy_at: AtomicU64::new(0), upkeep: Upkeep::default() }
+        Self { id, shards, max_keys, upkeep: Upkeep::default() }
     }
 
     #[inline]
@@ -147,31 +143,12 @@ impl Track {
         false
     }
 
-    #[inline(always)]
-    pub(super) fn wants_tidying(&self, now: Micros) -> bool {
-        now >= self.tidy_at.load(Relaxed)
-    }
-
-    /// Drops a few expired keys now and then, so that they go even when no new
-    /// key comes to take their place. The caller holds no lock.
-    #[inline(always)]
-    pub(super) fn tidy(&self, now: Micros) {
-        if self.wants_tidying(now) {
-            self.tidy_next_shard(now);
-        }
-    }
-
-    #[cold]
-    fn tidy_next_shard(&self, now: Micros) {
-        let shard = self.upkeep.next_to_tidy.load(Relaxed);
-        let Some(mut table) = self.shard(shard).try_lock() else { return };
-        self.release(table.sweep(now));
-        if table.next_expiry() > now {
-            self.upkeep.next_to_tidy.store((shard + 1) % SHARDS, Relaxed);
-            if shard + 1 == SHARDS {
-                self.tidy_at.store(now + TIDY_PAUSE, Relaxed);
-            }
-        }
+    /// Drops a few of a shard's expired keys, and says whether that was the last of them.
+    pub(super) fn tidy(&self, shard: usize, now: Micros) -> bool {
+        self.shard(shard).try_lock().is_some_and(|mut table| {
+            self.release(table.sweep(now));
+            table.next_expiry() > now
+        })
     }
 
     /// Whether every key has expired. It may drop them to find out.

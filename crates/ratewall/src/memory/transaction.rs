@@ -179,8 +179,8 @@ impl<'t, 'a> Transaction<'t, 'a> {
             part.track.release(self.tables[part.lock].sweep(self.times[part.call].0));
         }
         self.tables.clear();
-        for part in self.parts.iter() {
-            part.track.tidy(self.times[part.call].0);
+        for (call, (clock, _)) in self.calls.iter().zip(self.times) {
+            call.plan.store.tidy(clock);
         }
     }
 }

@@ -119,6 +119,31 @@ fn idle_keys_go_even_when_no_new_key_comes() {
 }
 
 #[test]
+fn the_keys_of_a_policy_that_is_gone_go_too() {
+    let (old, clock) = on_manual_clock("1/min");
+    assert_eq!(allowed(&old, 0..5000), 5000);
+    let new = old.with_policy("1/hour".parse().unwrap());
+    drop(old);
+    clock.advance(MINUTE);
+    assert_eq!((0..2000).filter(|_| new.check(0).is_allowed()).count(), 1);
+    assert_eq!(new.key_count(), 1);
+}
+
+#[test]
+fn state_bytes_count_what_each_algorithm_needs() {
+    for (algorithm, bytes) in Algorithm::ALL.into_iter().zip([64 + 56, 64 + 40 + 16 * 16, 64, 64, 64]) {
+        let (limiter, clock) = on_manual_clock(&format!("10/hour {algorithm}"));
+        for _ in 0..10 {
+            clock.advance(MINUTE);
+            assert!(limiter.check("a").is_allowed());
+        }
+        assert_eq!(limiter.state_bytes(), bytes, "{algorithm}");
+        clock.advance(120 * MINUTE);
+        assert_eq!(limiter.state_bytes(), 0);
+    }
+}
+
+#[test]
 fn peeks_and_denials_add_no_key() {
     for policy in policies(3) {
         let (limiter, _) = on_manual_clock(&policy);
