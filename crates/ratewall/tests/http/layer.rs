@@ -81,7 +81,7 @@ async fn no_peer_address_is_a_500_that_names_the_fix() {
 
 #[tokio::test]
 async fn a_header_is_the_key_and_without_it_the_address() {
-    let app = app(RateLimitLayer::per_header(limiter("1/min"), "X-API-Key"));
+    let app = app(RateLimitLayer::per_header(limiter("1/min"), "X-API-Key").unwrap());
     let with = |key| get("/").header("x-api-key", key);
     let requests = [with("a"), with("b"), from("192.0.2.2").header("x-api-key", "a"), with("192.0.2.1")];
     assert_eq!(statuses(&app, requests).await, [200, 200, 429, 200]);
@@ -90,7 +90,7 @@ async fn a_header_is_the_key_and_without_it_the_address() {
 
 #[tokio::test]
 async fn a_repeated_key_header_is_a_400_that_charges_nothing() {
-    let app = app(RateLimitLayer::per_header(limiter("1/min"), "x-api-key"));
+    let app = app(RateLimitLayer::per_header(limiter("1/min"), "x-api-key").unwrap());
     let response = send(&app, get("/").header("x-api-key", "a").header("x-api-key", "b")).await;
     assert_eq!(response.status(), 400);
     assert_eq!(detail(&response), "the x-api-key header is repeated; send it once");
@@ -221,4 +221,10 @@ async fn an_inner_error_passes_through_and_a_denial_calls_nothing() {
     let unreached =
         service_fn(|_| -> std::future::Ready<Result<Response<()>, Infallible>> { unreachable!() });
     assert_eq!(layer.layer(unreached).oneshot(get("/").body(()).unwrap()).await.unwrap().status(), 429);
+}
+
+#[test]
+fn a_bad_header_name_is_an_error() {
+    let error = RateLimitLayer::per_header(limiter("1/min"), "api key").unwrap_err();
+    assert_eq!(error.to_string(), r#""api key" is not a header name, as "x-api-key" is"#);
 }

@@ -45,7 +45,7 @@ async fn the_chosen_plan_outlasts_the_wait_for_the_store() {
     let redis = Redis::start();
     let free = connect(&redis, "1/hour").await;
     let paid = Plan::new("paid", free.with_policy("100/hour".parse().unwrap()));
-    let app = app(RateLimitLayer::per_header(free, "x-api-key").plan(move |_| Some(paid.clone())));
+    let app = app(RateLimitLayer::per_header(free, "x-api-key").unwrap().plan(move |_| Some(paid.clone())));
     let response = send(&app, get("/").header("x-api-key", "alice")).await;
     assert_eq!(response.headers()["ratelimit"], r#""paid";r=99;t=3600"#);
 }

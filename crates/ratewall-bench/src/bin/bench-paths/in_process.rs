@@ -85,7 +85,7 @@ pub fn layer<'a>(workload: &Workload, verb: Verb, redis: Option<&'a Redis>) -> D
     let limiter = limiter(workload, redis, &runtime);
     let layer = match workload.is_by_address() {
         true => RateLimitLayer::per_ip(limiter),
-        false => RateLimitLayer::per_header(limiter, "x-key"),
+        false => RateLimitLayer::per_header(limiter, "x-key").expect("a header name"),
     };
     let layer = layer.cost(|request| request.extensions.get().copied().unwrap_or(1));
     let layer = match verb {

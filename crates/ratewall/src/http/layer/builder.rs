@@ -10,7 +10,7 @@ use tower_layer::Layer;
 use super::admission::Admission;
 use super::{Plan, RateLimit, RequestHead};
 use crate::http::{ClientAddress, XRateLimit};
-use crate::{AnyLimiter, Decision, Error, Key};
+use crate::{AnyLimiter, Decision, Error, ErrorKind, Key};
 
 /// Middleware that limits requests to an axum, hyper or tonic service.
 ///
@@ -79,13 +79,17 @@ impl RateLimitLayer {
 
     /// Counts by a header, or by address when it is missing or empty. A repeated one gets 400.
     ///
-    /// # Panics
+    /// # Errors
     ///
     /// If `name` is not a valid header name.
-    pub fn per_header(limiter: impl Into<AnyLimiter>, name: impl AsRef<str>) -> Self {
-        let name = name.as_ref();
-        let name = name.parse().unwrap_or_else(|_| panic!("{name:?} is not a valid header name"));
-        Self::new(limiter.into(), KeySource::Header(name))
+    pub fn per_header(limiter: impl Into<AnyLimiter>, name: &str) -> Result<Self, Error> {
+        let invalid = |_| {
+            Error::new(
+                ErrorKind::InvalidRequest,
+                format!("{name:?} is not a header name, as \"x-api-key\" is"),
+            )
+        };
+        Ok(Self::new(limiter.into(), KeySource::Header(name.parse().map_err(invalid)?)))
     }
 
     /// Counts by whatever `key` returns, or by address when that is `None`.
