@@ -1,5 +1,7 @@
 //! Real servers on loopback, for the tests and the benchmarks.
 
+#[cfg(doctest)]
+mod manual;
 mod process;
 mod redis;
 mod serve;
