@@ -13,6 +13,7 @@ const MAX_WINDOW_MS: u64 = 366 * 86_400_000;
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 /// One verb's outcome in memory, and its reply from Redis.
+#[allow(clippy::large_enum_variant, reason = "a handful exist at a time")]
 enum Pair {
     Decision(Reply<Decision>, Reply<Decision>),
     Decisions(Reply<ratewall::Decisions>, Reply<ratewall::Decisions>),
