@@ -134,7 +134,7 @@ impl Collector {
                 .requests
                 .iter_mut()
                 .for_each(|request| request.origin.file = ranks[request.origin.file as usize]);
-            share.requests.par_sort_by_key(Record::order);
+            share.requests.par_sort_unstable_by_key(Record::order);
             share
         };
         Traffic { shares: self.shares.into_par_iter().map(sort).collect() }

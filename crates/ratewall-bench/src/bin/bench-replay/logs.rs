@@ -46,7 +46,7 @@ pub fn write(path: &Path, format: Format, lines: u32) -> io::Result<()> {
         // An odd factor scatters the addresses and keeps them distinct.
         let address = Ipv4Addr::from_bits(client.wrapping_mul(2_654_435_761));
         // A line is written when its request ends, so times are a little out of order.
-        let millis = START_MILLIS + i64::from(line) * MILLIS_BETWEEN_REQUESTS - random.i64(..2000);
+        let millis = START_MILLIS + i64::from(line) * MILLIS_BETWEEN_REQUESTS - random.i64(0..2000);
         let time = Timestamp::from_millisecond(millis).expect("a date in 2026");
         let (item, bytes) = (random.u32(..100_000), random.u32(..50_000));
         match format {

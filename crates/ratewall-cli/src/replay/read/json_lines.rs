@@ -59,7 +59,7 @@ impl Field {
 pub fn names(line: &[u8]) -> Option<Vec<String>> {
     fn paths((name, value): (String, Value)) -> Vec<String> {
         let Value::Object(members) = value else { return vec![name] };
-        members.into_iter().flat_map(paths).map(|path| format!("{name}.{path}")).collect()
+        members.into_iter().flat_map(paths).map(|path| format!("{name:.200}.{path}")).collect()
     }
     let object: serde_json::Map<_, _> = serde_json::from_str(&String::from_utf8_lossy(line)).ok()?;
     Some(object.into_iter().flat_map(paths).collect())
