@@ -91,3 +91,13 @@ fn a_closed_pipe_ends_it_quietly() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
+
+#[test]
+fn times_that_may_mislead_are_warned_of() {
+    let warnings = |rows: &str, limit| {
+        Folder::with_log(format!("time\n{rows}")).run(&format!("log --limit {limit}"), 0).1
+    };
+    assert_mentions(&warnings("1\n2", "5/s"), &["whole seconds", "5/s"]);
+    assert_mentions(&warnings("45246.5\n45246.6", "5/min"), &["spreadsheet"]);
+    assert_eq!(warnings("1\n2.5", "5/s") + &warnings("1\n2", "5/min"), "");
+}

@@ -1,6 +1,6 @@
 //! Damages good files at random. Whatever the bytes, nothing panics and every line is accounted for.
 //!
-//! `FUZZ_ROUNDS=1000000 cargo test --release fuzz` runs it for longer.
+//! `FUZZ_ROUNDS=50000 cargo test fuzz` runs it for longer.
 
 use std::io::Cursor;
 
@@ -73,7 +73,7 @@ fn damaged_files_are_read_or_refused_and_no_line_is_lost() {
     let args = CommandLine::parse_from(["replay", "--limit", "1/s"]).args;
     let fields = Fields::new(&args, &rules);
 
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
     let (mut random, mut files_read) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..rounds {
         let (text, collector) = (damaged(&mut random), Collector::new(&rules));

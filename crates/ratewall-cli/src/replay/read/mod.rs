@@ -15,7 +15,8 @@ mod table;
 mod time;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
@@ -35,6 +36,8 @@ pub use time::TimeUnit;
 
 /// The days from 1900 to 1990 and to 2100, taken for seconds.
 const SPREADSHEET_DAYS: Range<Micros> = 32_874_000_000..73_051_000_000;
+/// In a shorter window, a second is more than a tenth of it.
+const WINDOW_FOR_WHOLE_SECONDS: Duration = Duration::from_secs(10);
 
 pub struct Log {
     pub traffic: Traffic,
@@ -49,7 +52,7 @@ pub struct Log {
 pub fn read(args: &Args, rules: &Rules, progress: &ProgressBar) -> anyhow::Result<Log> {
     let (fields, collector) = (Fields::new(args, rules), Collector::new(rules));
     let reader = Reader { args, rules, fields: &fields, collector: &collector };
-    let read_file = |(number, path): (usize, &std::path::PathBuf)| {
+    let read_file = |(number, path): (usize, &PathBuf)| {
         let source = Source::open(path, progress).map_err(anyhow::Error::from);
         source
             .and_then(|source| reader.read(number as u32, name_of(path), source))
@@ -85,7 +88,19 @@ pub fn read(args: &Args, rules: &Rules, progress: &ProgressBar) -> anyhow::Resul
             "the times were read as seconds; if they are a spreadsheet's days, save them as dates".into(),
         );
     }
-    Ok(Log { traffic: collector.finish(&numbers), files, start, end, warnings })
+    let traffic = collector.finish(&numbers);
+    let mut limits =
+        rules.list.iter().filter(|rule| rule.key.is_some()).flat_map(|rule| rule.policies[0].limits());
+    if let Some(limit) = limits.find(|limit| limit.window() < WINDOW_FOR_WHOLE_SECONDS)
+        && traffic
+            .shares
+            .iter()
+            .flat_map(|share| &share.requests)
+            .all(|request| request.time % 1_000_000 == 0)
+    {
+        warnings.push(format!("the times are whole seconds, so the figures for \"{limit}\" are rough"));
+    }
+    Ok(Log { traffic, files, start, end, warnings })
 }
 
 fn name_of(path: &Path) -> String {
