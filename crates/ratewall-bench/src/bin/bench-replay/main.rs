@@ -55,7 +55,9 @@ fn main() -> io::Result<()> {
     ];
     for (name, format, lines, count) in cases {
         logs::write(&log, format, lines)?;
-        let (replay, mawk) = (fastest(2, folder, &format!("{REPLAY} --json"))?, fastest(2, folder, count)?);
+        let runs = if lines > 1_000_000 { 2 } else { 5 };
+        let (replay, mawk) =
+            (fastest(runs, folder, &format!("{REPLAY} --json"))?, fastest(runs, folder, count)?);
         let totals = format!(r#""requests":{lines},"keys":{},"skipped":0"#, lines / 10);
         assert!(replay.output.contains(&totals), "{}", replay.output);
         println!(
