@@ -109,6 +109,16 @@ fn a_shadow_rule_that_cannot_read_a_request_does_not_refuse_it() {
 }
 
 #[test]
+fn among_a_thousand_rules_only_the_matching_one_is_charged() {
+    let rule =
+        |number| rule(&format!("r{number}"), "1/hour", &format!("key = 'ip'\nmatch.path = '/{number}/*'"));
+    let server = with_rules(&(0..1000).map(rule).collect::<String>());
+    let status = |path| forward(&server, &format!("192.0.2.1 GET {path}"), &[]).status;
+    assert_eq!(["/7/a", "/77/a", "/7/b", "/1000/a"].map(status), [200, 200, 429, 200]);
+    assert_eq!(["r7", "r77"].map(|rule| decisions(&server, rule, "denied").unwrap()), [1.0, 0.0]);
+}
+
+#[test]
 fn nginx_is_denied_with_403_and_older_fields_come_on_request() {
     let server = Serve::start(PROGRAM, &["--limit", "1/hour", "--x-ratelimit", "seconds"]);
     let [allowed, denied] = [(); 2].map(|()| server.get("/v1/auth/nginx", &[]));

@@ -73,7 +73,17 @@ impl Server {
     }
 
     /// The metrics, in Prometheus's text format.
-    pub fn scrape(&self) -> String {
+    pub async fn scrape(self: &Arc<Self>) -> String {
+        /// These take about a millisecond. More would hold up this thread's requests.
+        const FEW_RULES: usize = 100;
+        if self.live().rules.list.len() <= FEW_RULES {
+            return self.scrape_now();
+        }
+        let server = self.clone();
+        tokio::task::spawn_blocking(move || server.scrape_now()).await.unwrap_or_default()
+    }
+
+    fn scrape_now(&self) -> String {
         let other = self.other_limiter.get().map(|(name, limiter)| (*name, limiter.key_count()));
         self.metrics.scrape(self.live().key_counts().chain(other))
     }

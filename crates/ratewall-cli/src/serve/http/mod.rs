@@ -34,7 +34,7 @@ impl Handler for Routes {
             "/v1/charge" => Route::Charge,
             "/v1/refund" => Route::Refund,
             "/v1/reset" => Route::Reset,
-            _ => return page(&self.server, request, responder),
+            _ => return page(&self.server, request, responder).await,
         };
         guard::method(request, &["POST"])?;
         guard::origin(request)?;
@@ -47,14 +47,16 @@ impl Handler for Routes {
     }
 }
 
-fn page(server: &Server, request: &Request<'_>, responder: &mut Responder) -> Result<(), Problem> {
+async fn page(server: &Arc<Server>, request: &Request<'_>, responder: &mut Responder) -> Result<(), Problem> {
     let is_read = guard::method(request, &["GET", "HEAD"]);
     match request.path() {
         "/healthz" => is_read.map(|()| responder.text("text/plain", "ok\n")),
         "/openapi.json" => is_read.map(|()| responder.text(JSON, include_str!("openapi.json"))),
-        "/metrics" => is_read
-            .and(guard::token(server, request))
-            .map(|()| responder.text(prometheus::TEXT_FORMAT, &server.scrape())),
+        "/metrics" => {
+            is_read.and(guard::token(server, request))?;
+            responder.text(prometheus::TEXT_FORMAT, &server.scrape().await);
+            Ok(())
+        }
         _ => Err(Problem::new(
             StatusCode::NOT_FOUND,
             r#"there is no such route; POST {"key":"alice"} to /v1/check, or see /openapi.json"#,
