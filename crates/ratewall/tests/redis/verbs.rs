@@ -91,6 +91,16 @@ async fn checks_over_two_stores_and_memory_are_all_or_nothing() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_peek_beside_a_check_of_the_same_new_key_sees_the_charge() {
+    let redis = Redis::start();
+    let limiter = limiter(&redis.url(), "5/hour").await;
+    let decisions =
+        RedisLimiter::check_all(&[(&limiter, &1, 0), (&limiter, &1, 2), (&limiter, &1, 0)]).await.unwrap();
+    assert!(decisions.iter().all(|decision| decision.remaining() == 3));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn one_call_takes_up_to_4096_checks() {
     let redis = Redis::start();
     let (limiter, keys) = (limiter(&redis.url(), "1/hour").await, Vec::from_iter(0..4097));

@@ -42,11 +42,11 @@ local function decide(request, offset)
       s.algorithm.record(s, limit, max(times[limit.key], s.written))
       note_change(entry, clock)
     end
-    states[index] = s or states[index]
   end
   local answers = {}
   for index = 1, #request do
-    local limit, s = request[index], states[index]
+    local limit = request[index]
+    local s = find_state(states[index].entry, limit.tag) or states[index]
     local now = max(times[limit.key], s.written)
     local cost = is_charge and 1 or goes_ahead and 0 or limit.need
     local mark = goes_ahead and (s.entry.mark or 0) or -1
