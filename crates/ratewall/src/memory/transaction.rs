@@ -24,6 +24,7 @@ struct Part<'a> {
     key: HashedKey,
     /// The call's cost, plus those of earlier calls on the same state.
     cost: u64,
+    /// Whether an earlier call is on the same state.
     is_repeat: bool,
     /// Which of the transaction's locks is the shard's.
     lock: usize,
@@ -148,29 +149,27 @@ impl<'t, 'a> Transaction<'t, 'a> {
 
     /// Claims room for every new key, or for none.
     fn reserve(&self) -> Result<(), usize> {
-        let claims = |part: &&Part<'_>| part.is_new() && self.calls[part.call].verb != Verb::Peek;
-        for (index, part) in self.parts.iter().enumerate().filter(|(_, part)| part.is_new()) {
-            if !if claims(&part) { part.track.reserve() } else { part.track.has_room(1) } {
-                self.parts[..index].iter().filter(claims).for_each(|part| part.track.release(1));
-                return Err(index);
-            }
-        }
-        Ok(())
+        let Some(full) = self.parts.iter().position(|part| part.is_new() && !part.track.reserve()) else {
+            return Ok(());
+        };
+        self.parts[..full].iter().filter(|part| part.is_new()).for_each(|part| part.track.release(1));
+        Err(full)
     }
 
     fn record(&mut self) {
-        for part in self.parts.iter_mut() {
+        for part in self.parts.iter_mut().filter(|part| self.calls[part.call].verb != Verb::Peek) {
             let (call, table) = (&self.calls[part.call], &mut self.tables[part.lock]);
             let found = if part.is_repeat { table.find(&part.key) } else { part.place };
-            let now = table.time(found, self.times[part.call].1);
-            if call.verb != Verb::Peek {
-                let charge = call.charge(part.limit, now);
-                part.was_added = found.is_none();
-                part.place = found.inspect(|&place| table.record(place, part.limit, charge));
-                part.place.get_or_insert_with(|| {
-                    table.insert(&part.key, call.plan.store.mark(), part.limit, charge)
-                });
-            }
+            let charge = call.charge(part.limit, table.time(found, self.times[part.call].1));
+            part.was_added = found.is_none();
+            part.place = found.inspect(|&place| table.record(place, part.limit, charge));
+            part.place
+                .get_or_insert_with(|| table.insert(&part.key, call.plan.store.mark(), part.limit, charge));
+        }
+        // These are peeks at new keys, which need their room only if another call added them.
+        for part in self.parts.iter_mut().filter(|part| part.place.is_none()) {
+            part.place = self.tables[part.lock].find(&part.key);
+            part.track.release(part.is_new().into());
         }
     }
 

@@ -83,6 +83,19 @@ fn a_joint_check_that_finds_a_store_full_charges_nothing() {
     assert!(Limiter::check_all(&[]).is_allowed());
 }
 
+#[test]
+fn a_peek_beside_a_check_of_one_new_key_counts_the_key_once() {
+    for costs in [[0, 2], [2, 0], [0, 0]] {
+        let (limiter, _) = capped("5/min", 1);
+        let decisions = Limiter::check_all(&costs.map(|cost| (&limiter, &"a" as _, cost)));
+        let charged: u64 = costs.iter().sum();
+        assert!(
+            decisions.is_allowed() && decisions.iter().all(|decision| decision.remaining() == 5 - charged)
+        );
+        assert_eq!(limiter.key_count(), usize::from(charged > 0));
+    }
+}
+
 #[tokio::test]
 async fn allowing_on_a_full_store_still_enforces_the_other_checks() {
     let (full, site) = (AnyLimiter::from(capped("5/min", 0).0), AnyLimiter::from(capped("1/min", 1).0));

@@ -94,10 +94,7 @@ impl Twins {
             }
             _ => {
                 let ((other, limit), other_key) = (self.any_plan(), self.random.u32(..2));
-                // Beside a check of the same key, a peek's figures in memory depend on whether the key is new.
-                let least = u64::from(key == other_key);
-                let (cost, other_cost) =
-                    (cost.max(least), any_cost(&mut self.random, limit.burst()).max(least));
+                let other_cost = any_cost(&mut self.random, limit.burst());
                 let [memory, redis] = [0, 1].map(|side| {
                     let second = (&self.plans[other][side], &other_key as &dyn Key, other_cost);
                     AnyLimiter::check_all(&[(&both[side], &key, cost), second])
