@@ -140,9 +140,11 @@ fn a_stop_finishes_the_command_in_progress() {
 
 #[test]
 fn a_flood_of_new_keys_restores_no_bucket() {
-    Server::start(&["--max-keys", "1"]).connect().expect(&[
+    let server = Server::start(&["--max-keys", "1"]);
+    server.connect().expect(&[
         ("CL.THROTTLE alice 0 1 3600", "[0 1 0 *"),
         ("CL.THROTTLE bob 0 1 7200", "UNAVAILABLE the store is full*"),
         ("CL.THROTTLE alice 0 1 3600", "[1 1 0 *"),
     ]);
+    assert_eq!(server.serve.metric(r#"ratewall_keys{rule="resp:throttle"}"#), Some(1.0));
 }

@@ -1,7 +1,5 @@
 //! Reads a command from its words. No error quotes an argument, which may be a key or the token.
 
-use std::str::FromStr;
-
 use super::throttle::Rate;
 use crate::serve::core::{Fault, Verb};
 
@@ -24,7 +22,13 @@ pub enum Command<'a> {
     Throttle {
         key: &'a [u8],
         rate: Rate,
-        quantity: i64,
+        quantity: u64,
+    },
+    /// A `CL.THROTTLE` whose quantity is negative.
+    Refill {
+        key: &'a [u8],
+        rate: Rate,
+        amount: u64,
     },
     Delete {
         keys: &'a [&'a [u8]],
@@ -104,7 +108,10 @@ impl<'a> Command<'a> {
                     period: unsigned("period", period)?,
                 };
                 let quantity = quantity.first().map_or(Ok(1), |quantity| signed("quantity", quantity))?;
-                Self::Throttle { key, rate, quantity }
+                match u64::try_from(quantity) {
+                    Ok(quantity) => Self::Throttle { key, rate, quantity },
+                    Err(_) => Self::Refill { key, rate, amount: quantity.unsigned_abs() },
+                }
             }
             [rule, key, ref cost @ ..] if is("RW.PEEK") && cost.len() < 2 => {
                 decide(Verb::Peek, rule, key, cost, false)?
@@ -183,20 +190,20 @@ fn misuse(name: &[u8]) -> Refusal {
     }))
 }
 
+/// Python writes a whole float, such as a timedelta's seconds, with a fraction.
 #[inline]
-fn number<T: FromStr>(word: &[u8]) -> Option<T> {
-    // Python writes a whole float, such as a timedelta's seconds, with a fraction.
-    str::from_utf8(word.strip_suffix(b".0").unwrap_or(word)).ok()?.parse().ok()
+fn whole(word: &[u8]) -> &[u8] {
+    word.strip_suffix(b".0").unwrap_or(word)
 }
 
 #[inline]
 fn unsigned(what: &str, word: &[u8]) -> Result<u64, Refusal> {
-    number(word).ok_or_else(|| not_a_number(what, 0, u64::MAX))
+    btoi::btou(whole(word)).map_err(|_| not_a_number(what, 0, u64::MAX))
 }
 
 #[inline]
 fn signed(what: &str, word: &[u8]) -> Result<i64, Refusal> {
-    number(word).ok_or_else(|| not_a_number(what, i64::MIN, i64::MAX as u64))
+    btoi::btoi(whole(word)).map_err(|_| not_a_number(what, i64::MIN, i64::MAX as u64))
 }
 
 #[cold]

@@ -38,6 +38,7 @@ pub struct Service {
 impl Service {
     pub fn new(server: Arc<Server>, args: &ServeArgs) -> Self {
         let buckets = server.store.open(throttle::NAME, throttle::any_policy());
+        server.report_keys(throttle::NAME, buckets.clone());
         Self {
             buckets: buckets.on_store_error(args.on_store_error.unwrap_or_default()),
             bucket_counters: server.metrics.counters(throttle::NAME, false),

@@ -12,14 +12,14 @@ pub struct Replies {
 }
 
 impl Replies {
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, kind: u8, text: &str) {
         self.bytes.push(kind);
         self.bytes.extend_from_slice(text.as_bytes());
         self.bytes.extend_from_slice(b"\r\n");
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, kind: u8, number: u64) {
         if number < 10 {
             self.bytes.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);

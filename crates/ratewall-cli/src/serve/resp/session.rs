@@ -1,11 +1,11 @@
 //! One connection's state, and what each command does.
 
 use super::Service;
-use super::backlog::{Backlog, Started};
+use super::backlog::{Backlog, Decide, Throttle};
 use super::command::{Command, Refusal};
 use super::frame::{self, Stop, Words};
 use super::replies::Replies;
-use super::throttle::{BucketKey, Question, Rate, Rates};
+use super::throttle::{BucketKey, Question, Rates};
 use crate::serve::core::{Fault, KeyText, Live};
 
 /// Replies to a pipeline are sent once they reach this size.
@@ -74,38 +74,18 @@ impl<'s> Session<'s> {
             let Some((name, arguments)) = words.split_first() else { continue };
             let command = Command::parse(name, arguments);
             let is_free_to_run = self.is_authenticated && self.transaction.is_none();
-            let started = match command {
-                Ok(Command::Decide { verb, rule, key, cost, with_receipt }) if is_free_to_run => {
-                    let call = self.service.server.call(&live, Some(rule), KeyText::Plain(key));
-                    call.map(|call| Started::Rule { pending: call.start(verb, cost), with_receipt })
-                }
-                Ok(Command::Throttle { key, rate, quantity }) if is_free_to_run => {
-                    let refilled = if quantity < 0 {
-                        self.refill(key, rate, quantity.unsigned_abs()).await
-                    } else {
-                        Ok(())
-                    };
-                    refilled.and_then(|()| self.throttle(key, rate, quantity.max(0) as u64))
-                }
-                Ok(Command::Quit) => {
-                    backlog.settle(&mut self.replies).await;
-                    self.replies.status("OK");
-                    break Ok(Next::Close);
-                }
-                other => {
-                    backlog.settle(&mut self.replies).await;
-                    if let Some(command) = self.admit(other, bytes) {
-                        self.run(command, &live).await.unwrap_or_else(|fault| self.replies.fault(&fault));
-                    }
-                    continue;
-                }
-            };
-            match started {
-                Ok(started) => backlog.push(started, &mut self.replies),
-                Err(fault) => {
-                    backlog.settle(&mut self.replies).await;
-                    self.replies.fault(&fault);
-                }
+            if is_free_to_run
+                && command.as_ref().is_ok_and(|command| self.start(command, &live, &mut backlog))
+            {
+                continue;
+            }
+            backlog.settle(&mut self.replies).await;
+            if matches!(command, Ok(Command::Quit)) {
+                self.replies.status("OK");
+                break Ok(Next::Close);
+            }
+            if let Some(command) = self.admit(command, bytes) {
+                self.run(command, &live).await.unwrap_or_else(|fault| self.replies.fault(&fault));
             }
         };
         backlog.settle(&mut self.replies).await;
@@ -125,19 +105,37 @@ impl<'s> Session<'s> {
         Next::Close
     }
 
+    /// Starts the command if it is a decision, and says whether it was.
     #[inline]
-    fn throttle(&mut self, name: &[u8], rate: Rate, quantity: u64) -> Result<Started<'s>, Fault> {
-        let (service, key) = (self.service, BucketKey { database: self.database, name });
-        let limiter = self.rates.limiter(&service.buckets, rate)?;
-        let timer = service.server.metrics.start_timer();
-        let (question, reply) = Question::ask(limiter, &key, quantity);
-        Ok(Started::Throttle { reply, question, timer, service })
-    }
-
-    async fn refill(&mut self, name: &[u8], rate: Rate, amount: u64) -> Result<(), Fault> {
-        let limiter = self.rates.limiter(&self.service.buckets, rate)?;
-        let refilled = limiter.refill(BucketKey { database: self.database, name }, amount).await;
-        refilled.map(drop).map_err(|error| self.service.server.store_fault(error))
+    fn start<'l>(&mut self, command: &Command<'_>, live: &'l Live, backlog: &mut Backlog<'l>) -> bool
+    where
+        's: 'l,
+    {
+        let Self { service, replies, .. } = self;
+        let started = match *command {
+            Command::Decide { verb, rule, key, cost, with_receipt } => {
+                let call = service.server.call(live, Some(rule), KeyText::Plain(key));
+                call.map(|call| {
+                    backlog.push(Decide { pending: call.start(verb, cost), with_receipt }, replies)
+                })
+            }
+            Command::Throttle { key, rate, quantity } => {
+                self.rates.limiter(&service.buckets, rate).map(|limiter| {
+                    let (key, timer) = (
+                        BucketKey { database: self.database, name: key },
+                        service.server.metrics.start_timer(),
+                    );
+                    let question = Question::of(rate, quantity);
+                    backlog.push(
+                        Throttle { reply: limiter.check_n(key, quantity), question, timer, service },
+                        replies,
+                    );
+                })
+            }
+            _ => return false,
+        };
+        started.unwrap_or_else(|fault| backlog.push(fault, replies));
+        true
     }
 
     /// Returns the command if it is to run now. Otherwise it is refused or queued, and answered so.
@@ -178,6 +176,14 @@ impl<'s> Session<'s> {
         match command {
             Command::Decide { .. } | Command::Throttle { .. } | Command::Quit => {
                 unreachable!("`answer` runs these itself")
+            }
+            Command::Refill { key, rate, amount } => {
+                let limiter = self.rates.limiter(buckets, rate)?;
+                let refilled = limiter.refill(BucketKey { database: self.database, name: key }, amount);
+                refilled.await.map_err(|error| server.store_fault(error))?;
+                let mut backlog = Backlog::default();
+                self.start(&Command::Throttle { key, rate, quantity: 0 }, live, &mut backlog);
+                backlog.settle(&mut self.replies).await;
             }
             Command::Refund { receipt, amount } => self.replies.integer(server.refund(live, receipt, amount).await?),
             Command::Reset { rule, key } => {

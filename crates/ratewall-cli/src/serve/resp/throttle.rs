@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use ratewall::{AnyLimiter, Decision, Key, KeyEncoder, Limit, Policy, Reply};
+use ratewall::{AnyLimiter, Decision, Key, KeyEncoder, Limit, Policy};
 
 use super::replies::Replies;
 use crate::serve::core::Fault;
@@ -84,13 +84,11 @@ pub enum Question {
 }
 
 impl Question {
+    /// The rate is one that [`Rates::limiter`] has accepted.
     #[inline]
-    pub fn ask(limiter: &AnyLimiter, key: &BucketKey<'_>, quantity: u64) -> (Self, Reply<Decision>) {
-        let look = || {
-            let limit = limiter.policy().limits()[0];
-            Self::Look(Duration::from_micros((limit.window().as_micros() as u64).div_ceil(limit.count())))
-        };
-        (if quantity > 0 { Self::Take } else { look() }, limiter.check_n(key, quantity))
+    pub fn of(rate: Rate, quantity: u64) -> Self {
+        let token_time = || Duration::from_micros((rate.period * 1_000_000).div_ceil(rate.count));
+        if quantity > 0 { Self::Take } else { Self::Look(token_time()) }
     }
 
     #[inline]
@@ -155,10 +153,9 @@ mod tests {
                 clock.advance(Duration::from_micros(pause));
                 now += pause as i64;
                 let (rate, quantity) = (Rate { max_burst: random.i64(0..8), count, period }, random.u64(..5));
-                let key = BucketKey { database: 0, name: b"alice" };
-                let (question, reply) = Question::ask(rates.limiter(&buckets, rate).unwrap(), &key, quantity);
+                let reply = rates.limiter(&buckets, rate).unwrap().check_n("alice", quantity);
                 let mut replies = Replies::default();
-                question.answer(&reply.now().unwrap().unwrap(), &mut replies);
+                Question::of(rate, quantity).answer(&reply.now().unwrap().unwrap(), &mut replies);
                 let expected = model(&mut empty_until, now, rate, quantity as i64).map(redis::Value::Int);
                 assert_eq!(
                     redis::parse_redis_value(&replies.bytes),
