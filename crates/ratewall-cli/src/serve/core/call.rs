@@ -78,7 +78,7 @@ impl Server {
 
 impl<'l> Call<'l, '_> {
     /// Starts a verb at once, so that several can be on their way to the store together.
-    #[inline]
+    #[inline(always)]
     pub fn start(&self, verb: Verb, cost: u64) -> Pending<'l> {
         /// Peeking at this always finds room.
         static UNLIMITED: LazyLock<AnyLimiter> =
@@ -86,14 +86,13 @@ impl<'l> Call<'l, '_> {
         let Self { target, key } = self;
         let limiter = target.live.limiters.get(target.rule, target.policy);
         let started = target.server.metrics.start_timer();
-        let reply = match verb {
-            _ if target.is_exempt => UNLIMITED.peek_n((), 1),
-            Verb::Check => limiter.check_n(key, cost),
-            Verb::Peek => limiter.peek_n(key, cost),
-            Verb::Charge => limiter.charge(key, cost),
-        };
         Pending {
-            reply,
+            reply: match verb {
+                _ if target.is_exempt => UNLIMITED.peek_n((), 1),
+                Verb::Check => limiter.check_n(key, cost),
+                Verb::Peek => limiter.peek_n(key, cost),
+                Verb::Charge => limiter.charge(key, cost),
+            },
             target: *target,
             is_counted: verb == Verb::Check && cost > 0 && !target.is_exempt,
             started,
@@ -119,19 +118,21 @@ pub struct Pending<'l> {
 impl<'l> Future for Pending<'l> {
     type Output = Result<Answer<'l>, Fault>;
 
-    #[inline]
+    // Inlined so that the decision, which is large, is not copied on its way out.
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.reply).poll(context).map(|result| {
-            let target = self.target;
-            target.server.metrics.stop_timer(self.started);
-            if self.is_counted {
-                target.live.counters(target.rule).count(result.as_ref().ok(), true);
-            }
-            match result {
-                Ok(decision) => Ok(Answer { decision, target }),
-                Err(error) => Err(target.server.store_fault(error)),
-            }
-        })
+        let target = self.target;
+        let answer = match Pin::new(&mut self.reply).poll(context) {
+            Poll::Ready(Ok(decision)) => Poll::Ready(Ok(Answer { decision, target })),
+            Poll::Ready(Err(error)) => Poll::Ready(Err(target.server.store_fault(error))),
+            Poll::Pending => return Poll::Pending,
+        };
+        target.server.metrics.stop_timer(self.started);
+        if let (true, Poll::Ready(answer)) = (self.is_counted, &answer) {
+            let decision = answer.as_ref().ok().map(|answer| &answer.decision);
+            target.live.counters(target.rule).count(decision, true);
+        }
+        answer
     }
 }
 

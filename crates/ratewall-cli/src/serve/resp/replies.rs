@@ -19,13 +19,20 @@ impl Replies {
         self.bytes.extend_from_slice(b"\r\n");
     }
 
+    /// Writes the digits in place. Copying them from `itoa`'s buffer cost more than making them.
     #[inline(always)]
-    fn number(&mut self, kind: u8, number: u64) {
+    fn number(&mut self, kind: u8, mut number: u64) {
         if number < 10 {
-            self.bytes.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
-        } else {
-            self.line(kind, itoa::Buffer::new().format(number));
+            return self.bytes.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
         }
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&[kind; 24]);
+        self.bytes.truncate(start + 2 + number.ilog10() as usize);
+        for digit in self.bytes[start + 1..].iter_mut().rev() {
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+        self.bytes.extend_from_slice(b"\r\n");
     }
 
     pub fn status(&mut self, text: &'static str) {
