@@ -125,9 +125,9 @@ async fn the_url_must_name_the_right_kind_of_server() {
     assert_limits(&cluster.url().replace("://", &dead)).await;
     assert_limits(&watched.url().replace("://", &dead)).await;
 
-    watched.sentinel.run::<()>(&format!("ACL SETUSER default >{PASSWORD}"));
+    watched.sentinel.run::<()>(&format!("ACL SETUSER default >{PASSWORD}+&="));
     assert_refused(&watched.url(), "needs a password").await;
-    assert_limits(&format!("{}/1?sentinel_password={PASSWORD}", watched.url())).await;
+    assert_limits(&format!("{}/1?sentinel_password={PASSWORD}+%26=", watched.url())).await;
 }
 
 /// Writes `name.pem` and `name.key` for 127.0.0.1, signed by `issuer` or else an authority itself.

@@ -82,6 +82,8 @@ impl Target {
             return Err(bad_url("in a password, write / as %2F, ? as %3F, # as %23 and @ as %40"));
         }
         let (credentials, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        // The options are read as a form is, where a + would be a space.
+        let rest = rest.replace('+', "%2B");
         let url = Url::parse(&format!("redis://host{rest}")).map_err(|error| bad_url(&error.to_string()))?;
 
         let (mut tls, mut db, mut sentinel_user, mut sentinel_password) =
