@@ -21,8 +21,8 @@ pub(crate) struct Lines {
 struct Line {
     waiters: BTreeMap<u64, Waiter>,
     next_number: u64,
-    /// When the first in line will next check.
-    next_attempt: Micros,
+    /// When the first in line will next check, once any has had to sleep.
+    next_attempt: Option<Micros>,
 }
 
 #[derive(Default)]
@@ -88,10 +88,10 @@ impl Ticket<'_> {
     }
 
     pub(super) fn announce_next_attempt(&self, time: Micros) {
-        self.with_line(|line| line.next_attempt = time);
+        self.with_line(|line| line.next_attempt = Some(time));
     }
 
-    pub(super) fn next_attempt(&self) -> Micros {
+    pub(super) fn next_attempt(&self) -> Option<Micros> {
         self.with_line(|line| line.next_attempt)
     }
 }

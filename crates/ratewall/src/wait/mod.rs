@@ -34,22 +34,24 @@ impl Lines {
         let deadline = clock.now() + micros(timeout);
         let ticket = self.join(key);
         loop {
-            let is_first = ticket.take_turn();
-            let mut decision = attempt(if is_first { Verb::Check } else { Verb::Peek }).await?;
+            let is_late = clock.now() >= deadline;
+            // Until somebody in the line has had to sleep, there is nobody to save room for.
+            let has_turn = ticket.take_turn() || (is_late && ticket.next_attempt().is_none());
+            let mut decision = attempt(if has_turn { Verb::Check } else { Verb::Peek }).await?;
             let now = clock.now();
             let Some(wait) = decision.retry_after().map(micros) else { return Ok(decision) };
-            if (is_first && decision.is_allowed()) || wait > deadline.saturating_sub(now) {
+            if (has_turn && decision.is_allowed()) || wait > deadline.saturating_sub(now) {
                 return Ok(decision);
             }
-            if is_first {
+            if has_turn {
                 ticket.announce_next_attempt(now + wait);
                 sleep(&ticket, clock, alarm, now + wait).await;
-            } else if now < deadline {
+            } else if !is_late {
                 sleep(&ticket, clock, alarm, deadline).await;
             } else {
                 // There is room, but it is being saved for those ahead.
                 decision.verdict = Verdict::Limited;
-                decision.standings[0].retry = ticket.next_attempt().saturating_sub(now).max(1);
+                decision.standings[0].retry = ticket.next_attempt().unwrap_or(now).saturating_sub(now).max(1);
                 return Ok(decision);
             }
         }
