@@ -40,6 +40,30 @@ impl<T> Reply<T> {
     }
 }
 
+#[cfg(feature = "redis")]
+impl<T: Send + Sync + Unpin + 'static> Reply<T> {
+    /// For a reply with work left after the store has answered. If it is dropped first, `runtime` does that work.
+    pub(crate) fn finished_on(self, runtime: &tokio::runtime::Handle) -> Self {
+        struct Unfinished<T: Send + Unpin + 'static>(Option<Reply<T>>, tokio::runtime::Handle);
+
+        impl<T: Send + Unpin + 'static> Drop for Unfinished<T> {
+            fn drop(&mut self) {
+                if let Some(reply) = self.0.take() {
+                    self.1.spawn(reply);
+                }
+            }
+        }
+
+        let mut unfinished = Unfinished(Some(self), runtime.clone());
+        Self::pending(async move {
+            let unfinished = &mut unfinished;
+            let answer = unfinished.0.as_mut().expect("it is taken only below").await;
+            unfinished.0 = None;
+            answer
+        })
+    }
+}
+
 impl<T: Unpin> Future for Reply<T> {
     type Output = Result<T, Error>;
 

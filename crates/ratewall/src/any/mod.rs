@@ -23,7 +23,7 @@ pub enum OnStoreError {
 
 /// A limiter on either store, for code that should not care which.
 ///
-/// Its verbs are those of [`Limiter`]. Each starts at once and returns a
+/// Its verbs are those of [`Limiter`], but for `wait`. Each starts at once and returns a
 /// [`Reply`]. Where the store cannot decide, [`OnStoreError`] does, so a full
 /// store is an error or a degraded decision, never a denial.
 ///
@@ -102,6 +102,9 @@ impl AnyLimiter {
     }
 
     /// See [`Limiter::check_all`].
+    ///
+    /// Beside checks on Redis, those in memory are charged first and refunded unless Redis agrees.
+    /// If any check on Redis fails, each of them falls to its limiter's [`OnStoreError`].
     pub fn check_all(checks: &[(&Self, &dyn Key, u64)]) -> Reply<Decisions> {
         #[cfg(feature = "redis")]
         if checks.iter().any(|(limiter, ..)| limiter.redis.is_some()) {
@@ -123,6 +126,11 @@ impl AnyLimiter {
         let mut decisions = Self::check_all_in_memory(&others)?;
         decisions.0.insert(full, stand_in);
         Ok(decisions)
+    }
+
+    /// See [`Limiter::peek`].
+    pub fn peek(&self, key: impl Key) -> Reply<Decision> {
+        self.peek_n(key, 1)
     }
 
     /// See [`Limiter::peek_n`].

@@ -3,7 +3,7 @@
 use super::{AnyLimiter, OnStoreError};
 use crate::algorithm::Verb;
 use crate::redis::{self, Check, Digest};
-use crate::{Decision, Decisions, Error, Key, RedisLimiter, Reply};
+use crate::{Decision, Decisions, Error, ErrorKind, Key, RedisLimiter, Reply};
 
 impl From<RedisLimiter> for AnyLimiter {
     fn from(redis: RedisLimiter) -> Self {
@@ -26,7 +26,7 @@ impl AnyLimiter {
             return reply;
         }
         let this = self.clone();
-        Reply::pending(async move {
+        let reply = Reply::pending(async move {
             reply.await.or_else(|error| {
                 if this.on_store_error == OnStoreError::Allow {
                     return this.without_store(error);
@@ -38,7 +38,9 @@ impl AnyLimiter {
                 };
                 this.unless_full(Decision { degraded: true, ..decision })
             })
-        })
+        });
+        // A charge records what has already happened, so callers need not wait for it.
+        if verb == Verb::Charge { reply.finished_on(redis.runtime()) } else { reply }
     }
 
     pub(super) fn refill_on(&self, redis: &RedisLimiter, key: &dyn Key, amount: u64) -> Reply<u64> {
@@ -69,7 +71,7 @@ pub(super) fn check_all(checks: &[(&AnyLimiter, &dyn Key, u64)]) -> Reply<Decisi
     }
     let reply = redis::decide_all(on_redis);
     let limiters: Vec<_> = checks.iter().map(|&(limiter, ..)| limiter.clone()).collect();
-    Reply::pending(async move {
+    let reply = Reply::pending(async move {
         let shared = reply.await.or_else(|error| without_redis(&stand_ins, verb, error));
         let mut local = local.0;
         if !shared.as_ref().is_ok_and(Decisions::is_allowed) {
@@ -81,11 +83,19 @@ pub(super) fn check_all(checks: &[(&AnyLimiter, &dyn Key, u64)]) -> Reply<Decisi
             }
         }
         Ok(interleave(limiters.iter().map(|limiter| limiter.redis.is_some()), shared?.0, local))
-    })
+    });
+    match checks.iter().find_map(|(limiter, ..)| limiter.redis.as_ref()) {
+        Some(redis) if !in_memory.is_empty() => reply.finished_on(redis.runtime()),
+        _ => reply,
+    }
 }
 
 /// Has each limiter's [`OnStoreError`] decide, all or nothing.
 fn without_redis(checks: &[(AnyLimiter, Digest, u64)], verb: Verb, error: Error) -> Result<Decisions, Error> {
+    // That is the caller's fault, and not the store's.
+    if error.kind() == ErrorKind::InvalidRequest {
+        return Err(error);
+    }
     let is_local = |limiter: &AnyLimiter| limiter.on_store_error == OnStoreError::Local;
     let (mut local, mut others) = (Vec::new(), Vec::new());
     for (limiter, digest, cost) in checks {

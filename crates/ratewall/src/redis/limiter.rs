@@ -147,6 +147,8 @@ impl RedisLimiter {
 
     /// See [`Limiter::wait`]. The order is kept among the waiters of this process.
     ///
+    /// Dropping the future while it sleeps charges nothing, but a check that is on its way to Redis goes ahead.
+    ///
     /// # Errors
     ///
     /// If Redis cannot decide one of the attempts.
@@ -158,6 +160,10 @@ impl RedisLimiter {
 
     fn line(&self, digest: &Digest) -> StoredKey {
         StoredKey::new(&(&self.0.prefix, digest), &[0, 0])
+    }
+
+    pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
+        self.0.store.0.router.runtime()
     }
 
     pub(crate) fn gave(&self, receipt: &Receipt) -> bool {

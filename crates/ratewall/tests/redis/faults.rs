@@ -242,3 +242,23 @@ async fn on_store_error_decides_while_redis_is_down() {
     assert!(recovered(async || deny.peek_n("alice", 1).await).await.is_allowed());
     assert!(!local.check("alice").await.unwrap().is_degraded());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_charge_is_counted_locally_though_its_reply_is_dropped() {
+    let mut redis = Redis::start();
+    let local = AnyLimiter::from(limiter(&redis.url(), "10/hour").await).on_store_error(OnStoreError::Local);
+    redis.kill();
+    drop(local.charge("alice", 4));
+    crate::until(|| local.key_count() == 1).await;
+    assert_eq!(local.peek("alice").await.unwrap().remaining(), 6);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn too_many_checks_are_an_error_whatever_on_store_error_says() {
+    let redis = Redis::start();
+    let allow = AnyLimiter::from(limiter(&redis.url(), "1/hour").await).on_store_error(OnStoreError::Allow);
+    let outcome = AnyLimiter::check_all(&vec![(&allow, &"alice" as &dyn Key, 1); 4097]).await;
+    assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::InvalidRequest));
+}

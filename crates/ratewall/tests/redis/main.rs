@@ -57,6 +57,15 @@ async fn recovered<T>(attempt: impl AsyncFn() -> Result<T, ratewall::Error>) -> 
     }
 }
 
+/// Lets other tasks run until `has_happened`, and fails the test if ten seconds pass first.
+async fn until(has_happened: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !has_happened() {
+        assert!(started.elapsed() < Duration::from_secs(10), "it never happened");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
 /// Servers that live as long as the test, by their URL.
 struct Servers<T> {
     url: String,

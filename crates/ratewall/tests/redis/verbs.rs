@@ -166,3 +166,22 @@ async fn the_deny_cache_repeats_a_denial_for_its_wait_or_a_second() {
     assert!(limiter.reset("alice").await.unwrap());
     assert_eq!(outcome(&limiter, 2).await, (None, "asked"));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn waiters_with_no_time_to_wait_are_admitted_together_while_there_is_room() {
+    let redis = Redis::start();
+    let limiter = limiter(&redis.url(), "2/hour").await;
+    let wait = async || limiter.wait("upstream", 1, Duration::ZERO).await.unwrap().is_allowed();
+    assert_eq!(tokio::join!(biased; wait(), wait(), wait()), (true, true, false));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_check_of_memory_and_redis_is_all_or_nothing_though_its_reply_is_dropped() {
+    let redis = Redis::start();
+    let closed = AnyLimiter::from(limiter(&redis.url(), "0/hour").await);
+    let memory = Limiter::new("5/hour".parse().unwrap());
+    drop(AnyLimiter::check_all(&[(&memory.clone().into(), &"a", 1), (&closed, &"a", 1)]));
+    crate::until(|| memory.peek("a").remaining() == 5).await;
+}

@@ -17,7 +17,7 @@ use crate::Error;
 
 /// The most calls in a round. Redis serves nobody else during a script, which this keeps under a millisecond.
 pub(super) const MAX_ROUND: usize = 128;
-/// While a round is out, calls gather until it returns or this has passed. Less would make
+/// While a round is out, calls gather until it returns or one comes this long after it. Less would make
 /// smaller batches under load; more would add to the wait for a distant server.
 const ROUND_GAP: Duration = Duration::from_micros(250);
 const MAX_ROUNDS_OUT: usize = 16;

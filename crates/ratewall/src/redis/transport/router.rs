@@ -66,6 +66,10 @@ impl Router {
         self.is_cluster
     }
 
+    pub(in crate::redis) fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+
     /// When a call that is made now must have ended.
     pub(in crate::redis) fn deadline(&self) -> Instant {
         Instant::now() + self.settings.timeout
