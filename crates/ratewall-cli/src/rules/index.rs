@@ -1,11 +1,12 @@
 //! Finds the rules that match a request, in time that does not grow with the number of rules.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::path::{normal_host, normal_path};
+use super::path::{normal_host, normal_path, routed_path};
 use super::{ANY_METHOD, Request};
 
 /// A rule's `match`, in normal form. An empty list matches everything.
@@ -69,14 +70,20 @@ impl Index {
         let has_hosts = !(self.hosts.is_empty() && self.domains.is_empty());
         let has_paths = has_hosts || !self.any_host.is_leaf();
         let path = normal_path(if has_paths { request.target } else { b"" });
-        self.any_host.find(&path, request.method, &mut found);
+        // Services read some odd paths in two ways, and the rules for both apply.
+        let routed = if let Cow::Owned(_) = path { routed_path(request.target) } else { None };
+        let mut search = |root: &Node| {
+            root.find(&path, request.method, &mut found);
+            if let Some(routed) = &routed {
+                root.find(routed, request.method, &mut found);
+            }
+        };
+        search(&self.any_host);
         if has_hosts {
             let host = normal_host(request.host);
             let tail = &host[host.len().saturating_sub(MAX_HOST)..];
             let domains = memchr::memchr_iter(b'.', tail).filter_map(|dot| self.domains.get(&tail[dot..]));
-            for root in self.hosts.get(&*host).into_iter().chain(domains) {
-                root.find(&path, request.method, &mut found);
-            }
+            self.hosts.get(&*host).into_iter().chain(domains).for_each(search);
         }
         if found.len() > 1 {
             found.sort_unstable();

@@ -56,7 +56,7 @@ impl FromStr for KeySource {
             ("header", Some(name)) => http::HeaderName::from_str(name)
                 .map(|name| Self::Header(name.as_str().into()))
                 .map_err(|_| format!("{name:?} is not a header name; write it as in \"header:x-api-key\"")),
-            ("query", Some(name)) if !name.is_empty() => Ok(Self::Query(name.into())),
+            ("query", Some(name)) if !name.is_empty() && !name.contains(',') => Ok(Self::Query(name.into())),
             _ => Err(format!(
                 "{text:?} is not a key; use \"ip\", \"header:NAME\", \"query:NAME\", \"global\" or a list of them"
             )),

@@ -3,31 +3,62 @@
 use std::borrow::Cow;
 
 use memchr::{memchr, memchr2, memrchr};
+use percent_encoding::percent_decode;
 
-/// The path of a request target as `/a/b`, or empty for the root: decoded, with
-/// no query, no empty or dot segment and no trailing slash.
+/// The path of a request target as `/a/b`, or empty for the root: decoded, with no query,
+/// no `;parameters`, no empty or dot segment and no trailing slash.
 pub fn normal_path(target: &[u8]) -> Cow<'_, [u8]> {
-    let path = without_origin(&target[..memchr2(b'?', b'#', target).unwrap_or(target.len())]);
-    let path = path.strip_suffix(b"/").unwrap_or(path);
+    let path = raw_path(target);
     if is_normal(path) {
         return Cow::Borrowed(path);
     }
-    let decoded = Cow::from(percent_encoding::percent_decode(path));
-    let mut normal = Vec::with_capacity(decoded.len() + 1);
-    for segment in decoded.split(|&byte| byte == b'/') {
-        match segment {
-            b"" | b"." => {}
-            b".." => normal.truncate(memrchr(b'/', &normal).unwrap_or(0)),
-            _ => normal.extend([b"/", segment].into_iter().flatten()),
-        }
+    let mut normal = Vec::with_capacity(path.len() + 1);
+    for segment in segments(path) {
+        // Java's servers route `/login;jsessionid=1` as `/login`.
+        let name = &segment[..memchr(b';', segment).unwrap_or(segment.len())];
+        segments(&Cow::from(percent_decode(name))).for_each(|segment| descend(&mut normal, segment));
     }
     Cow::Owned(normal)
 }
 
+/// The path as most routers read it, where that may differ: `%2F` and `;` are part of their segment.
+/// So `/users/a%2Fb/posts` is one user's posts, and `/api/a%2F..%2F..` is still below `/api`.
+pub fn routed_path(target: &[u8]) -> Option<Vec<u8>> {
+    let path = raw_path(target);
+    let has_slash = path.windows(3).any(|three| three.eq_ignore_ascii_case(b"%2f"));
+    (has_slash || path.contains(&b';')).then(|| {
+        let mut routed = Vec::with_capacity(path.len() + 1);
+        for segment in segments(path) {
+            let decoded = Cow::from(percent_decode(segment));
+            descend(&mut routed, if decoded.contains(&b'/') { segment } else { &decoded });
+        }
+        routed
+    })
+}
+
+#[inline]
+fn raw_path(target: &[u8]) -> &[u8] {
+    let path = without_origin(&target[..memchr2(b'?', b'#', target).unwrap_or(target.len())]);
+    path.strip_suffix(b"/").unwrap_or(path)
+}
+
+fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/')
+}
+
+fn descend(path: &mut Vec<u8>, segment: &[u8]) {
+    match segment {
+        b"" | b"." => {}
+        b".." => path.truncate(memrchr(b'/', path).unwrap_or(0)),
+        _ => path.extend([b"/", segment].into_iter().flatten()),
+    }
+}
+
 /// May say no to a path that is normal, such as `/.well-known`.
 fn is_normal(path: &[u8]) -> bool {
-    let is_odd =
-        |(&before, &byte): (&u8, &u8)| (byte == b'%') | ((before == b'/') & matches!(byte, b'/' | b'.'));
+    let is_odd = |(&before, &byte): (&u8, &u8)| {
+        matches!(byte, b'%' | b';') | ((before == b'/') & matches!(byte, b'/' | b'.'))
+    };
     path.split_first().is_none_or(|(&first, rest)| {
         first == b'/'
             && !path.ends_with(b"/")
@@ -77,6 +108,8 @@ mod tests {
             "/a/%2e%2E/login",
             "/a%2f..%2flogin",
             "/login#top",
+            "/login;jsessionid=1",
+            "/a;b/..;/login",
             "/login?next=/a/../b",
             "login",
             "http://example.com:80/login",

@@ -45,11 +45,25 @@ fn paths_match_exactly_below_a_prefix_or_through_a_wildcard() {
         ("/api/a", "api all"),
         ("/api/v1/posts", "api posts all"),
         ("/api/v1/posts/7", "api all"),
+        ("/login;jsessionid=1", "login all"),
+        ("/api/a%2Fb/posts", "api posts all"),
+        ("/api/a%2f..%2f..%2flogin", "login api all"),
+        ("/api/..;/login", "login api all"),
+        ("/api/../login", "login all"),
     ];
     for (target, names) in cases {
         assert_eq!(matched(&rules, &format!("::1 GET h {target}")), names, "{target}");
     }
     assert_eq!(matched(&matching(&[("root", "path = '/'")]), "::1 GET h /a"), "");
+}
+
+#[test]
+fn punctuation_that_real_paths_and_hosts_have_is_matched() {
+    let paths = "path = ['/v1/jobs:run', '/odata/$batch', '/%3Aid'], host = ['[::1]:80', 'my_app']";
+    let rules = matching(&[("odd", paths)]);
+    for line in ["::1 GET [::1] /v1/jobs:run", "::1 GET my_app /odata/$batch", "::1 GET my_app /:id"] {
+        assert_eq!(matched(&rules, line), "odd", "{line}");
+    }
 }
 
 #[test]
@@ -138,6 +152,22 @@ fn a_bad_file_gives_the_line_and_the_fix() {
         ("match = { path = 'login' }", "starts with a slash"),
         ("match = { path = '/api*' }", "whole segment"),
         ("match = { path = '/users/{id}' }", "whole segment"),
+        ("match = { path = '/users/:id' }", "whole segment"),
+        ("match = { path = '/users/<int:id>' }", "whole segment"),
+        ("match = { path = '/(a|b)' }", "whole segment"),
+        ("match = { path = '/login$' }", "whole segment"),
+        ("match = { path = '/a, /b' }", r#"["/a", "/b"]"#),
+        ("match = { path = '/a;b' }", ";parameters"),
+        ("match = { method = 'any' }", "leave it out"),
+        ("match = { host = '.example.com' }", "not a host"),
+        ("match = { host = 'a.example,b.example' }", "not a host"),
+        ("exempt = ['secret']", "override"),
+        ("overrides = 'secret'", "expected a map"),
+        ("overrides = { '10.0.0.*' = '1/s' }", "one address"),
+        ("overrides = { '10.0.0.256' = '1/s' }", "one address"),
+        ("overrides = { '5/s' = 'secret' }", "key comes first"),
+        ("sk_secret_4f9 = '1/s'", "unknown field, expected"),
+        ("on_store_error = ignore", "quotes"),
         ("match = { path = '/a?b' }", "without their query"),
         ("match = { path = [] }", "list is empty"),
         ("match = { method = 'GET, PUT' }", r#"["PUT", "POST"]"#),
@@ -163,7 +193,7 @@ fn a_bad_file_gives_the_line_and_the_fix() {
             "{line}: {error}"
         );
     }
-    let cases: [(&[u8], _); 9] = [
+    let cases: [(&[u8], _); 10] = [
         (b"", "1:1: there are no rules"),
         (b"[rule]\nname = 'a'", "1:1: invalid type: map, expected [[rule]]"),
         (b"\n[[rule]]\nname = 'a'", "2:1: this rule has no limit"),
@@ -174,6 +204,7 @@ fn a_bad_file_gives_the_line_and_the_fix() {
             "4:9: a rule with a match needs a key",
         ),
         (b"[[rule]]\nname = 'a'\nlimit = '1/s'\nkey = ['ip',\n'cookie:a']", "5:1: \"cookie:a\" is not a key"),
+        (b"[[rule]]\nname = 'a'\nlimit = '1/s'\nkey = 'query:a, ip'", "4:7: \"query:a, ip\" is not a key"),
         (b"ipv6_prefix = 300", "1:15: an IPv6 prefix"),
         (b"\n# caf\xe9", "2:6: this is not UTF-8"),
     ];

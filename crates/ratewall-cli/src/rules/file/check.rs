@@ -129,12 +129,19 @@ fn rule(
         key,
         policies: vec![policy(&limit)?],
         overrides: HashMap::default(),
-        exempt: each(written.exempt, str::parse::<Network>)?.into_iter().collect(),
+        exempt: each(written.exempt, exemption)?.into_iter().collect(),
         on_store_error,
         is_shadow: written.shadow,
     };
     add_overrides(&mut rule, &written.overrides, clients)?;
     Ok(rule)
+}
+
+/// The library's error would quote the text, which is often an API key.
+fn exemption(text: &str) -> Result<Network, &'static str> {
+    text.parse().map_err(
+        |_| r#"this is not an address or a network such as "10.0.0.0/8"; to spare a key, give it an override"#,
+    )
 }
 
 fn policy(text: &Spanned<PolicyText>) -> Result<Policy, Fault> {
@@ -163,17 +170,24 @@ fn add_overrides(
             key,
             "a request with an empty key is counted by its address, so this matches nothing",
         )?;
+        let is_policy = |text: &str| text.parse::<Policy>().is_ok();
+        let is_reversed = !places.contains_key(&text.get_ref().0)
+            && !is_policy(&text.get_ref().0)
+            && is_policy(key.get_ref());
+        require(!is_reversed, key, r#"the key comes first, as in "partner-1" = "5000/min""#)?;
         let part = match rule.key.as_deref() {
             None => KeyPart::Text(name.into()),
             Some([]) => return Err(fault(key, "a global rule has one key, so change its limit instead")),
             Some([first, ..]) => {
-                let is_range = *first == KeySource::Ip && name.contains(&b'/');
+                let part = KeyPart::named(name, first, clients);
                 require(
-                    !is_range,
+                    *first != KeySource::Ip
+                        || matches!(part, KeyPart::Address(_))
+                        || !is_like_addresses(name),
                     key,
                     "an override names one address; to spare a range, list it in exempt",
                 )?;
-                KeyPart::named(name, first, clients)
+                part
             }
         };
         let place = match places.get(&text.get_ref().0) {
@@ -189,6 +203,12 @@ fn add_overrides(
     Ok(())
 }
 
+/// Whether a client's name is more likely a range or a mistyped address.
+fn is_like_addresses(name: &[u8]) -> bool {
+    let is_dotted = name.contains(&b'.') && name.iter().all(|byte| b"0123456789.-, ".contains(byte));
+    is_dotted || name.contains(&b'/') || name.contains(&b'*')
+}
+
 fn matcher(written: shape::Match) -> Result<Match, Fault> {
     Ok(Match {
         methods: each(not_empty(written.method)?, method)?,
@@ -198,7 +218,9 @@ fn matcher(written: shape::Match) -> Result<Match, Fault> {
 }
 
 fn method(text: &str) -> Result<String, String> {
-    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+    let is_wildcard = ["ANY", "ALL"].iter().any(|word| word.eq_ignore_ascii_case(text));
+    if text.is_empty() || is_wildcard || !text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+    {
         return Err(format!(
             r#"{text:?} is not a method; write "POST" or ["PUT", "POST"], or leave it out for all"#
         ));
@@ -208,7 +230,9 @@ fn method(text: &str) -> Result<String, String> {
 
 fn host(text: &str) -> Result<Vec<u8>, String> {
     let name = text.strip_prefix("*.").unwrap_or(text);
-    let is_authority = name.parse::<http::uri::Authority>().is_ok() && !name.contains(['*', '@']);
+    let is_authority = name.parse::<http::uri::Authority>().is_ok()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte))
+        && !name.starts_with('.');
     if !is_authority || normal_host(name.as_bytes()).is_empty() {
         return Err(format!(
             r#"{text:?} is not a host; write it as in "api.example.com" or "*.example.com""#
@@ -220,13 +244,21 @@ fn host(text: &str) -> Result<Vec<u8>, String> {
 fn path(text: &str) -> Result<Vec<u8>, String> {
     let path = normal_path(text.as_bytes());
     let mut segments = path.split(|&byte| byte == b'/').skip(1);
+    // As routers and regular expressions write them. Percent-encoded, they stand for themselves.
+    let is_pattern = text.contains("/:") || text.contains(['<', '|']) || text.ends_with('$');
     let fix = if !text.starts_with('/') {
         r#"a path starts with a slash, as in "/login""#
     } else if text.contains(['?', '#']) {
         "paths are matched without their query, so leave it out"
+    } else if text.contains(';') {
+        "paths are matched without their ;parameters, so leave them out"
+    } else if text.contains(",/") || text.contains(" /") {
+        r#"several paths make a list, as in ["/a", "/b"]"#
     } else if segments.clone().count() > MAX_PATH_SEGMENTS {
         return Err(format!("a path has at most {MAX_PATH_SEGMENTS} segments"));
-    } else if segments.any(|segment| segment != b"*" && segment.iter().any(|byte| b"*{".contains(byte))) {
+    } else if is_pattern
+        || segments.any(|segment| segment != b"*" && segment.iter().any(|byte| b"*{".contains(byte)))
+    {
         r#"the one wildcard is a whole segment of *, as in "/api/*" or "/users/*/posts""#
     } else {
         return Ok(path.into_owned());

@@ -65,9 +65,30 @@ impl Fault {
                 error.message(),
                 u32::from(odd)
             )
+        } else if ["invalid float", "invalid boolean"].iter().any(|start| error.message().starts_with(start))
+        {
+            // TOML takes a bare `ip` for a mistyped `inf`.
+            r#"text needs quotes, as in "ip"; only numbers, true and false have none"#.to_owned()
         } else {
-            error.message().to_owned()
+            without_keys(error.message())
         };
         Self { offset, message }
     }
+}
+
+/// Serde quotes what it did not expect, which may be an API key in the wrong place.
+fn without_keys(message: &str) -> String {
+    const LONGEST_TYPO: usize = 18;
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let is_typo = |name: &str| {
+        let name = name.trim_matches('`');
+        name.len() <= LONGEST_TYPO
+            && name.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
+    };
+    let found = match found.strip_prefix("unknown field ") {
+        Some(name) if !is_typo(name) => "unknown field",
+        None if found.starts_with("invalid type: string") => "invalid type: string",
+        _ => found,
+    };
+    format!("{found}, expected {expected}")
 }
