@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use ratewall::http::Quota;
-use ratewall::{AnyLimiter, Limit};
 
 use super::metrics::{Metrics, RuleCounters};
 use super::receipt::PolicyMark;
+use super::retired::Retired;
 use super::{Fault, Store};
 use crate::rules::{DEFAULT_RULE, Limiters, Rule, Rules};
 
@@ -17,9 +17,6 @@ pub struct Live {
     /// One for each rule.
     pub(super) extras: Box<[Extras]>,
     places: HashMap<Box<[u8]>, usize>,
-    /// The limiters of rules that were removed, and when their usage will have expired.
-    /// A rule that is cut and then pasted back hands out no fresh quota.
-    retired: HashMap<String, (AnyLimiter, Instant)>,
 }
 
 /// What the server keeps beside a rule.
@@ -30,13 +27,11 @@ pub(super) struct Extras {
 }
 
 impl Live {
-    pub(super) fn new(rules: Rules, before: Option<&Self>, store: &Store, metrics: &Metrics) -> Self {
-        let mut retired = before.map(Self::retire).unwrap_or_default();
-        let limiters = Limiters::new(&rules, |rule| match retired.remove(&rule.name) {
-            Some((limiter, _)) => limiter,
-            None => store.open(&rule.name, rule.policies[0].clone()),
+    /// A rule takes its limiter from `retired`, if one of its name is there.
+    pub(super) fn new(rules: Rules, retired: &mut Retired, store: &Store, metrics: &Metrics) -> Self {
+        let limiters = Limiters::new(&rules, |rule| {
+            retired.take(&rule.name).unwrap_or_else(|| store.open(&rule.name, rule.policies[0].clone()))
         });
-        retired.keys().for_each(|name| metrics.forget(name));
         let extras = |rule: &Rule| Extras {
             counters: metrics.counters(&rule.name, rule.is_shadow),
             policies: rule
@@ -55,21 +50,14 @@ impl Live {
                 .collect(),
             rules,
             limiters,
-            retired,
         }
     }
 
-    fn retire(&self) -> HashMap<String, (AnyLimiter, Instant)> {
+    pub(super) fn retire(&self, retired: &mut Retired) {
         let now = Instant::now();
-        let mut retired = self.retired.clone();
-        retired.retain(|_, (_, expiry)| *expiry > now);
         for (place, rule) in self.rules.list.iter().enumerate() {
-            let window = rule.policies.iter().flat_map(|policy| policy.limits()).map(Limit::window).max();
-            // A sliding counter remembers two windows.
-            let expiry = now + 2 * window.unwrap_or_default();
-            retired.insert(rule.name.clone(), (self.limiters.get(place, 0).clone(), expiry));
+            retired.add(rule, self.limiters.get(place, 0).clone(), now);
         }
-        retired
     }
 
     /// The place of the rule with this name. With none it is the only rule, or the one named `default`.

@@ -5,11 +5,13 @@ mod key_text;
 mod live;
 mod metrics;
 mod receipt;
+mod retired;
 mod store;
 mod token;
 
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Instant;
 
 use arc_swap::{ArcSwap, Guard};
 use ratewall::{AnyLimiter, Limit, Limiter};
@@ -20,6 +22,7 @@ pub use key_text::KeyText;
 pub use live::Live;
 pub use metrics::{Metrics, RuleCounters};
 use receipt::Receipts;
+use retired::Retired;
 pub use store::Store;
 pub use token::Token;
 
@@ -28,6 +31,7 @@ pub struct Server {
     pub metrics: Metrics,
     pub token: Option<Token>,
     live: ArcSwap<Live>,
+    retired: Mutex<Retired>,
     receipts: Receipts,
     warnings: Limiter,
     other_limiter: OnceLock<(&'static str, AnyLimiter)>,
@@ -37,7 +41,8 @@ impl Server {
     pub fn new(rules: Rules, store: Store, token: Option<Token>) -> Self {
         let metrics = Metrics::new(store.is_shared());
         Self {
-            live: ArcSwap::from_pointee(Live::new(rules, None, &store, &metrics)),
+            live: ArcSwap::from_pointee(Live::new(rules, &mut Retired::default(), &store, &metrics)),
+            retired: Mutex::default(),
             receipts: Receipts::new(&store),
             warnings: Limiter::new(Limit::per_minute(3).into()),
             other_limiter: OnceLock::new(),
@@ -53,10 +58,25 @@ impl Server {
         self.live.load()
     }
 
-    /// A rule keeps its usage for as long as it keeps its name. Calls must not overlap.
+    /// A rule keeps its usage for as long as it keeps its name.
     pub fn replace_rules(&self, rules: Rules) {
-        let live = Live::new(rules, Some(&self.live.load_full()), &self.store, &self.metrics);
-        self.live.store(Arc::new(live));
+        let mut retired = self.retired();
+        self.live().retire(&mut retired);
+        self.live.store(Arc::new(Live::new(rules, &mut retired, &self.store, &self.metrics)));
+        retired.names().for_each(|name| self.metrics.forget(name));
+    }
+
+    /// Frees the keys of removed rules whose usage has expired.
+    pub fn free_retired(&self) {
+        let expired = self.retired().take_expired(Instant::now());
+        if !expired.is_empty() {
+            // Millions of keys take a while, and this thread also serves connections.
+            tokio::task::spawn_blocking(move || drop(expired));
+        }
+    }
+
+    fn retired(&self) -> MutexGuard<'_, Retired> {
+        self.retired.lock().expect("no reload panicked")
     }
 
     /// Logs something that may happen on every request, but only a few times a minute.
