@@ -32,6 +32,12 @@ use tally::Timeline;
 
 /// Smaller logs are done before a progress bar could be read.
 const BYTES_WORTH_A_BAR: u64 = 8 << 20;
+const DECISIONS_HEADER: &str = "time,key,cost,allowed,remaining,retry_after_ms";
+
+enum Output {
+    Html,
+    Decisions,
+}
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let rules = args.rules.load()?;
@@ -56,15 +62,18 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         progress.inc(requests);
     }
 
-    if let Some(path) = &args.decisions {
-        write_to(path, |out| report::write_decisions(out, &log.traffic, &rules, &progress))?;
+    // A warning that cannot be shown is no reason to withhold the report.
+    let _ = progress.suspend(|| report::write_warnings(&mut io::stderr(), &report));
+    // A closed pipe ends the program, so what goes to standard output goes last.
+    let html = args.html.as_deref().map(|path| (path, Output::Html));
+    let decisions = args.decisions.as_deref().map(|path| (path, Output::Decisions));
+    for (path, output) in decisions.into_iter().chain(html).sorted_by_key(|&(path, _)| path == "-") {
+        write_to(path, |out| match output {
+            Output::Html => progress.suspend(|| report::write_html(out, &report)),
+            Output::Decisions => report::write_decisions(out, &log.traffic, &rules, &progress),
+        })?;
     }
     progress.finish_and_clear();
-    // A warning that cannot be shown is no reason to withhold the report.
-    let _ = report::write_warnings(&mut io::stderr(), &report);
-    if let Some(path) = &args.html {
-        write_to(path, |out| report::write_html(out, &report))?;
-    }
     if !outputs(args).any(|path| path == "-") {
         let write = if args.json { report::write_json } else { report::write_text };
         write_to(Path::new("-"), |out| write(out, &report))?;
@@ -106,6 +115,10 @@ fn check(args: &Args, rules: &Rules) -> anyhow::Result<()> {
     {
         let is_same = same_file::is_same_file(output, input).unwrap_or(false);
         ensure!(!is_same, "{} is an input, and writing to it would destroy it", output.display());
+    }
+    // `--html access.log*` takes the first log for the report's name.
+    if let Some(log) = outputs(args).find(|output| read::is_log(output, args, rules)) {
+        bail!("{} is a log, and writing to it would destroy it; give the report another name", log.display());
     }
     Ok(())
 }

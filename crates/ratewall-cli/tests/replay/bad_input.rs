@@ -31,7 +31,7 @@ fn a_bad_row_costs_only_itself() {
 #[test]
 fn a_file_that_cannot_be_used_is_an_error_that_says_why() {
     let whole = gzip(combined("a", 0, "GET /"));
-    let cases: [(&[u8], &str, &[&str]); 12] = [
+    let cases: [(&[u8], &str, &[&str]); 13] = [
         (b"", "", &["no requests", "expected"]),
         (b"time,key\n", "", &["no requests"]),
         (b"not a log at all\n", "", &["expected", "combined", "JSON Lines", "CSV"]),
@@ -42,6 +42,7 @@ fn a_file_that_cannot_be_used_is_an_error_that_says_why() {
         (br#"{"time":1,"a":{"b":2}}"#, " --cost n", &[r#"no field "n""#, r#""a.b""#]),
         (br#"{"time":1,"ip":"::1"}"#, " --key user", &[r#"field "user""#, r#""ip""#]),
         (b"time\n13/02/2024\n01/02/2024\n", "", &["line 3", r#""01/02/2024" is ambiguous"#, "--time-format"]),
+        (b"time\n1/31/24 12:00\n", "", &["line 2", "%y"]),
         (b"time\nsoon\n", "", &["no line of this CSV can be read", "line 2"]),
         (&whole[..whole.len() - 12], "", &[]),
     ];
@@ -83,13 +84,29 @@ fn a_report_never_overwrites_an_input() {
 }
 
 #[test]
-fn a_closed_pipe_ends_it_quietly() {
+fn a_report_replaces_an_earlier_one_but_not_a_log_that_a_glob_put_after_the_flag() {
+    let line = combined("a", 0, "GET /");
+    let folder =
+        Folder::with_log(&line).with("log.1", &line).with("log.gz", gzip(&line)).with("csv", "time\n1\n");
+    for flag in ["--html log.1", "--html log.gz", "--decisions csv"] {
+        assert_mentions(&folder.error(&format!("--limit 1/min {flag} log")), &["is a log"]);
+    }
+    assert_eq!(folder.read("log.1"), line);
+    for count in [1, 2] {
+        folder.run(&format!("log --limit {count}/min --html page --decisions rows"), 0);
+    }
+    assert!(folder.read("page").contains("2/min") && folder.read("rows").ends_with("true,1,0\n"));
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly_and_loses_no_file() {
     let folder = Folder::with_log(format!("time\n{}", "1\n".repeat(20_000)));
-    let mut command = folder.replay("log --limit 1/min --decisions -");
+    let mut command = folder.replay("log --limit 1/min --decisions - --html page");
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0; 4]).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    assert!(folder.read("page").ends_with("</html>\n"));
 }
 
 #[test]
@@ -98,6 +115,8 @@ fn times_that_may_mislead_are_warned_of() {
         Folder::with_log(format!("time\n{rows}")).run(&format!("log --limit {limit}"), 0).1
     };
     assert_mentions(&warnings("1\n2", "5/s"), &["whole seconds", "5/s"]);
+    assert_mentions(&warnings("1/31/2024 12:00\n1/31/2024 12:01", "5/min"), &["whole minutes", "5/min"]);
+    assert_mentions(&warnings("1.70014E+12\n1.70015E+12", "5/min"), &["rounded to 100 s"]);
     assert_mentions(&warnings("45246.5\n45246.6", "5/min"), &["spreadsheet"]);
     assert_eq!(warnings("1\n2.5", "5/s") + &warnings("1\n2", "5/min"), "");
 }

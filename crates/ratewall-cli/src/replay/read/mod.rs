@@ -23,21 +23,30 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Args;
 use super::traffic::{Collector, Traffic};
+use super::{Args, DECISIONS_HEADER};
 use crate::rules::{KeySource, Rule, Rules};
 use crate::simulate::Micros;
-use fields::{FIRST_HEADER, Fields, HOST, KEY, METHOD, REQUEST_LINE, Role, TARGET};
+use fields::{FIRST_HEADER, Fields, HOST, KEY, METHOD, REQUEST_LINE, Role, TARGET, TIME};
 pub use file::FileSummary;
 use file::Reader;
-use format::Kind;
+use format::{Format, Kind};
 use source::Source;
+use time::TimeParser;
 pub use time::TimeUnit;
 
 /// The days from 1900 to 1990 and to 2100, taken for seconds.
 const SPREADSHEET_DAYS: Range<Micros> = 32_874_000_000..73_051_000_000;
-/// In a shorter window, a second is more than a tenth of it.
-const WINDOW_FOR_WHOLE_SECONDS: Duration = Duration::from_secs(10);
+/// Steps that times are cut to, coarsest first. A spreadsheet saves a date without its
+/// seconds, and a long number as `1.70014E+12`.
+const ROUNDINGS: [(Micros, &str); 4] = [
+    (3_600_000_000, "whole hours"),
+    (60_000_000, "whole minutes"),
+    (100_000_000, "rounded to 100 s or more"),
+    (1_000_000, "whole seconds"),
+];
+/// A window that is shorter than this many steps gives rough figures.
+const STEPS_IN_A_WINDOW: u32 = 10;
 
 pub struct Log {
     pub traffic: Traffic,
@@ -89,18 +98,34 @@ pub fn read(args: &Args, rules: &Rules, progress: &ProgressBar) -> anyhow::Resul
         );
     }
     let traffic = collector.finish(&numbers);
-    let mut limits =
-        rules.list.iter().filter(|rule| rule.key.is_some()).flat_map(|rule| rule.policies[0].limits());
-    if let Some(limit) = limits.find(|limit| limit.window() < WINDOW_FOR_WHOLE_SECONDS)
-        && traffic
-            .shares
-            .iter()
-            .flat_map(|share| &share.requests)
-            .all(|request| request.time % 1_000_000 == 0)
-    {
-        warnings.push(format!("the times are whole seconds, so the figures for \"{limit}\" are rough"));
-    }
+    warnings.extend(rounding_warning(&traffic, rules));
     Ok(Log { traffic, files, start, end, warnings })
+}
+
+fn rounding_warning(traffic: &Traffic, rules: &Rules) -> Option<String> {
+    let limits =
+        rules.list.iter().filter(|rule| rule.key.is_some()).flat_map(|rule| rule.policies[0].limits());
+    let limit = limits.min_by_key(|limit| limit.window())?;
+    let (_, rounded) = ROUNDINGS.into_iter().find(|&(step, _)| {
+        let mut requests = traffic.shares.iter().flat_map(|share| &share.requests);
+        limit.window() < Duration::from_micros(step) * STEPS_IN_A_WINDOW
+            && requests.all(|request| request.time % step == 0)
+    })?;
+    Some(format!("the times are {rounded}, so the figures for \"{limit}\" are rough"))
+}
+
+/// Whether `path` is a file of requests, other than an earlier run's decisions.
+pub fn is_log(path: &Path, args: &Args, rules: &Rules) -> bool {
+    if path == "-" || !path.is_file() {
+        return false;
+    }
+    let source = Source::open(path, &ProgressBar::hidden()).ok();
+    let Some(sample) = source.and_then(|mut source| source.next_chunk().ok()?) else { return false };
+    let is_report = [DECISIONS_HEADER, "<"].iter().any(|start| sample.text.starts_with(start.as_bytes()));
+    let fields = Fields::new(args, rules);
+    !is_report
+        && Format::detect(&sample, &fields, &mut TimeParser::new(None, None))
+            .is_ok_and(|format| fields.best(TIME, &format.names).is_some())
 }
 
 fn name_of(path: &Path) -> String {

@@ -53,15 +53,22 @@ impl<'a> TimeParser<'a> {
             (Some(format), _) => {
                 by_format(format, text).ok_or(Problem::Unreadable("the time does not fit --time-format"))?
             }
-            (None, Some(number)) => {
-                return self.since_epoch(number).ok_or(Problem::Unreadable("the time is too large"));
-            }
+            (None, Some(number)) => match self.compact_date(text) {
+                Some(time) => time,
+                None => return self.since_epoch(number).ok_or(Problem::Unreadable("the time is too large")),
+            },
             (None, None) => parse_date(text)?,
         };
-        self.last.1 =
-            time.as_microsecond().try_into().map_err(|_| Problem::Unreadable("the time is before 1970"))?;
+        let too_early = "the time is before 1970; a year of two digits needs --time-format with %y";
+        self.last.1 = time.as_microsecond().try_into().map_err(|_| Problem::Unreadable(too_early))?;
         text.clone_into(&mut self.last.0);
         Ok(self.last.1)
+    }
+
+    /// As in `20240131120000`, which as milliseconds would be in the year 2611.
+    fn compact_date(&self, text: &[u8]) -> Option<Timestamp> {
+        let is_plausible = self.unit.is_none() && text.len() == 14 && text.starts_with(b"20");
+        is_plausible.then(|| by_format("%Y%m%d%H%M%S", text)).flatten()
     }
 
     fn since_epoch(&self, number: Decimal) -> Option<Micros> {
@@ -150,7 +157,7 @@ mod tests {
         let spellings = "2023-11-16T12:00:00Z|2023-11-16 12:00:00|2023-11-16T17:30:00+05:30|2023-11-16T13:00:00+0100|\
             2023-11-16 13:00:00 +0100|2023-11-16 12:00:00 UTC|16/Nov/2023:08:00:00 -0400|16/Nov/2023:12:00:00|\
             2023/11/16 12:00|16.11.2023 12:00:00|16/11/2023 12:00|11/16/2023 12:00:00 PM|16 Nov 2023 12:00:00|\
-            1700136000|1700136000000|1700136000000000|1700136000000000999|1.700136e9|1700136000,000";
+            20231116120000|1700136000|1700136000000|1700136000000000|1700136000000000999|1.700136e9|1700136000,000";
         for text in spellings.split('|') {
             assert_eq!(parse(text), Ok(NOON), "{text}");
         }

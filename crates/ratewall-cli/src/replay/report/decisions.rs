@@ -8,8 +8,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::replay::decide::Decider;
-use crate::replay::label;
 use crate::replay::traffic::{Record, Traffic};
+use crate::replay::{DECISIONS_HEADER, label};
 use crate::rules::{RuleKey, Rules};
 
 /// Rows that are held in memory at once, and how many of them a thread formats at a time.
@@ -44,7 +44,7 @@ pub fn write_decisions(
     let mut rows = shares.kmerge_by(|one, other| one.request.order() < other.request.order());
     let mut next_rows = || rows.by_ref().take(ROWS_AT_ONCE).collect_vec();
 
-    writeln!(out, "time,key,cost,allowed,remaining,retry_after_ms")?;
+    writeln!(out, "{DECISIONS_HEADER}")?;
     let mut decided = next_rows();
     while !decided.is_empty() {
         let format = || decided.par_chunks(ROWS_PER_THREAD).map(format_rows).collect::<io::Result<Vec<_>>>();
