@@ -7,6 +7,7 @@ mod replay;
 mod rules;
 mod serve;
 mod simulate;
+mod usage;
 mod validate;
 mod web;
 
@@ -42,7 +43,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command =
+        Command::try_parse().unwrap_or_else(|error| usage::explain(error, &Command::command()).exit());
+    let outcome = match command {
         Command::Serve(args) => serve::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Validate { file } => validate::run(&file),

@@ -24,7 +24,7 @@ const REQUEST_SECONDS: u32 = 30;
 #[derive(clap::Args)]
 pub struct Args {
     /// The address to serve the page on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081", value_parser = net::address)]
     http: SocketAddr,
 }
 

@@ -1,6 +1,6 @@
 //! The flags of `ratewall serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -11,6 +11,7 @@ use ratewall::http::{ClientAddress, Network, XRateLimit};
 
 use super::core::Token;
 use crate::failure::Failure;
+use crate::net::address;
 use crate::rules::{Rules, RulesArgs, parse_on_store_error};
 
 const TOKEN_VARIABLE: &str = "RATEWALL_TOKEN";
@@ -117,16 +118,6 @@ impl From<ResetStyle> for XRateLimit {
             ResetStyle::Epoch => Self::EpochSeconds,
         }
     }
-}
-
-/// A bare port is on loopback.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = match text.parse::<u16>() {
-        Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
-        Err(_) => text.to_socket_addrs(),
-    };
-    let first = found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    first.ok_or("write an address and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080")
 }
 
 impl ServeArgs {

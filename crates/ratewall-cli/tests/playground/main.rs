@@ -8,7 +8,7 @@ use ratewall_testkit::{Process, free_port};
 
 fn command(port: u16) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ratewall"));
-    command.args(["playground", "--http", &format!("127.0.0.1:{port}")]).stdout(Stdio::null());
+    command.args(["playground", "--http", &port.to_string()]).stdout(Stdio::null());
     command
 }
 

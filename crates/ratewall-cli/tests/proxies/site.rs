@@ -77,7 +77,7 @@ impl Site {
 
 /// Answers with the request's method, target and body length, and `/forbidden` with a 403 of its own.
 fn backend(served: Arc<AtomicUsize>) -> (Runtime, u16) {
-    let echo = async move |method: Method, uri: Uri, body: bytes::Bytes| {
+    let echo = async move |method: Method, uri: Uri, body: axum::body::Bytes| {
         served.fetch_add(1, Ordering::SeqCst);
         format!("{method} {uri} {}", body.len())
     };

@@ -12,7 +12,7 @@ fn run(args: &str, variables: &[(&str, &str)]) -> (i32, String) {
 
 #[test]
 fn bad_usage_names_the_fix_and_no_secret() {
-    let cases: [(_, &[_], _); 11] = [
+    let cases: [(_, &[_], _); 16] = [
         ("serve", &[], "--limit"),
         ("serve --limit 10/month", &[], "30d"),
         ("serve --limit 1/s --rules a", &[], "cannot be used with"),
@@ -23,6 +23,11 @@ fn bad_usage_names_the_fix_and_no_secret() {
         ("serve --limit 1/s", &[("RATEWALL_TOKEN", "")], "openssl rand"),
         ("serve --limit 1/s", &[("RATEWALL_TOKEN", "s3cret s3cret")], "no spaces"),
         ("serve --limit 1/s --no-auth", &[("RATEWALL_TOKEN", "s3cret")], "keep one"),
+        ("serve --limit 10 per minute", &[], "quote any spaces"),
+        ("replay log --limit 10/min, 100/hour", &[], "quote any spaces"),
+        ("serve --limit 1/s redis://:s3cret@127.0.0.1", &[], "after --store"),
+        ("serve --rules a", &[("RATEWALL_LIMIT", "1/s")], "RATEWALL_LIMIT"),
+        ("serve --limit 1/s", &[("RATEWALL_RESP", ""), ("RATEWALL_STORE", "s3cret")], "RATEWALL_RESP"),
         ("serve --limit 1/s --store nonsense://me:s3cret@", &[], "--store"),
     ];
     for (args, variables, fix) in cases {

@@ -138,10 +138,7 @@ fn body_length(request: &Request<'_>) -> Result<Option<usize>, Problem> {
     match (lengths.next(), codings.next(), lengths.next().or(codings.next())) {
         (None, None, _) => Ok(Some(0)),
         (Some(digits), None, None) if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => {
-            let add =
-                |sum: usize, digit: &u8| sum.saturating_mul(10).saturating_add(usize::from(digit - b'0'));
-            let length = digits.iter().fold(0, add);
-            if length <= MAX_BODY { Ok(Some(length)) } else { Err(too_large()) }
+            btoi::btou(digits).ok().filter(|&length| length <= MAX_BODY).map(Some).ok_or_else(too_large)
         }
         (None, Some(coding), None) if coding.eq_ignore_ascii_case(b"chunked") && !request.is_http_1_0 => {
             Ok(None)
