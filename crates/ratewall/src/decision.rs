@@ -70,6 +70,12 @@ impl Decision {
         Self { verdict, degraded: false, receipt: None, standings }
     }
 
+    /// One whose standings are yet to be added.
+    #[inline(always)]
+    pub(crate) fn empty() -> Self {
+        Self { verdict: Verdict::Allowed, degraded: false, receipt: None, standings: ArrayVec::new() }
+    }
+
     #[inline(always)]
     pub(crate) fn single(standing: Standing, receipt: Option<Receipt>) -> Self {
         let mut standings = ArrayVec::new();

@@ -1,13 +1,17 @@
-//! One verb on one key, and the short way to decide it when the policy has one limit.
+//! One verb on one key, and the short ways to decide it. The rest go to a transaction.
+
+use arrayvec::ArrayVec;
 
 use super::limiter::Plan;
 use super::lock::Guard;
 use super::table::{AnyTable, HashedKey, Place, Table};
 use super::track::{Shards, Track, shard_of, with_shard};
 use super::transaction;
-use crate::algorithm::{Charge, State, Verb};
+use crate::algorithm::{Charge, State, Usage, Verb};
 use crate::clock::Micros;
+use crate::decision::Verdict;
 use crate::key::{self, StoredKey};
+use crate::policy::MAX_LIMITS;
 use crate::{Decision, Key, Limit, Receipt, Standing};
 
 /// One verb, for one key of one limiter.
@@ -87,9 +91,45 @@ impl<'a> Call<'a> {
         call().decide_known_key(table, limit, place, clock)
     }
 
+    /// Several limits on the default algorithm, for a key that each knows, when no lock is busy.
+    /// That needs none of a transaction's bookkeeping, which would double the time.
+    #[inline(never)]
+    fn decide_in_several(self) -> Decision {
+        let (store, limits) = (&self.plan.store, self.plan.policy.limits());
+        let (key, mut slots, mut written_at) = (store.hashed(self.key), ArrayVec::<_, MAX_LIMITS>::new(), 0);
+        for track in &self.plan.tracks {
+            let Shards::StrictWindow(shards) = &track.shards else { break };
+            let Some(table) = shards[shard_of(key.hash)].0.try_lock() else { break };
+            let Some(place) = table.find(&key) else { break };
+            written_at = table.time(Some(place), written_at);
+            slots.push((table, place));
+        }
+        let clock = store.clock.now();
+        if slots.len() < limits.len() || self.verb != Verb::Check || store.wants_tidying(clock) {
+            slots.clear();
+            return self.decide_in_transaction();
+        }
+        let now = clock.max(written_at);
+        let has_room = slots
+            .iter()
+            .zip(limits)
+            .all(|((table, place), limit)| table.has_room(Some(*place), limit, now, self.cost));
+        let mut decision = Decision::empty();
+        decision.verdict = if has_room { Verdict::Allowed } else { Verdict::Limited };
+        decision.receipt = self.receipt(now, store.mark()).filter(|_| has_room);
+        for ((table, place), limit) in slots.iter_mut().zip(limits) {
+            if has_room {
+                table.record(*place, limit, self.charge(limit, now));
+            }
+            let cost = if has_room { 0 } else { self.cost };
+            decision.standings.push(table.state(*place).standing(limit, now, cost));
+        }
+        decision
+    }
+
     #[inline(never)]
     fn decide_in_transaction(self) -> Decision {
-        let mut decision = Decision::new([]);
+        let mut decision = Decision::empty();
         transaction::decide_all(std::slice::from_ref(&self), std::slice::from_mut(&mut decision));
         decision
     }
@@ -97,7 +137,7 @@ impl<'a> Call<'a> {
     /// Decides this call alone. One limit needs just one lock, whatever its algorithm.
     #[inline(never)]
     pub(super) fn decide(self) -> Decision {
-        let Some((limit, track)) = &self.plan.only else { return self.decide_in_transaction() };
+        let Some((limit, track)) = &self.plan.only else { return self.decide_in_several() };
         let key = self.plan.store.hashed(self.key);
         with_shard!(track, shard_of(key.hash), |shard| {
             let table = shard.lock();

@@ -124,7 +124,7 @@ impl Limiter {
         if let [call] = calls.as_slice() {
             return Decisions(vec![call.decide()]);
         }
-        let mut decisions: Vec<_> = calls.iter().map(|_| Decision::new([])).collect();
+        let mut decisions: Vec<_> = calls.iter().map(|_| Decision::empty()).collect();
         transaction::decide_all(&calls, &mut decisions);
         Decisions(decisions)
     }

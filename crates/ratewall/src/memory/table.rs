@@ -87,7 +87,8 @@ pub(super) trait AnyTable: Send {
 
     fn has_room(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> bool;
 
-    fn standing(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> Standing;
+    /// Writes the standing where it will stay, since copying it costs as much as working it out.
+    fn describe(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64, standing: &mut Standing);
 
     fn record(&mut self, place: Place, limit: &Limit, charge: Charge);
 
@@ -120,7 +121,7 @@ impl<S: State> Table<S> {
     }
 
     #[inline(always)]
-    fn state(&self, place: Place) -> &S {
+    pub(super) fn state(&self, place: Place) -> &S {
         &self.slots[place as usize].state
     }
 
@@ -232,11 +233,11 @@ impl<S: State> AnyTable for Table<S> {
     }
 
     #[inline(always)]
-    fn standing(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64) -> Standing {
-        match place {
-            Some(place) => self.state(place).standing(limit, now, cost),
+    fn describe(&self, place: Option<Place>, limit: &Limit, now: Micros, cost: u64, standing: &mut Standing) {
+        *standing = match place {
+            Some(place) => self.state(place).standing(limit, self.time(Some(place), now), cost),
             None => S::default().standing(limit, now, cost),
-        }
+        };
     }
 
     #[inline(always)]

@@ -248,7 +248,7 @@ fn a_policy_admits_what_all_its_limits_admit() {
         let mut random = Rng::with_seed(seed);
         let limits: Vec<_> = (1..=8)
             .map(|seconds| Limit::new(random.u64(1..=32), Duration::from_secs(seconds)).unwrap())
-            .zip(Algorithm::ALL.into_iter().cycle())
+            .zip(Algorithm::ALL.into_iter().take(if seed % 2 == 0 { 1 } else { 5 }).cycle())
             .map(|(limit, algorithm)| limit.with_algorithm(algorithm))
             .collect();
         let (limiter, clock) = crate::on_manual_clock(&Policy::new(limits.clone()).unwrap().to_string());

@@ -112,7 +112,9 @@ pub async fn a_clock_that_steps_back_restores_nothing(store: &impl Store) {
     for algorithm in Algorithm::ALL {
         let scene = Scene::new(store, "5/min", algorithm).await;
         assert_eq!(scene.at(seconds(60)).send(1).await, 1);
-        assert_eq!(scene.at(seconds(59)).send(10).await, 4);
+        let before = scene.peek(5).await;
+        assert_eq!(scene.at(seconds(59)).peek(5).await.standings(), before.standings());
+        assert_eq!(scene.send(10).await, 4);
         assert_eq!(scene.at(seconds(60)).send(10).await, 0);
     }
 }

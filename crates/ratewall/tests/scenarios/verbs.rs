@@ -103,7 +103,9 @@ pub async fn a_late_refund_gives_the_next_window_nothing(store: &impl Store) {
     let receipt = fixed.at(seconds(59)).receipt(1).await;
     assert_eq!(fixed.at(seconds(61)).send(2).await, 2);
     assert_eq!(fixed.refund(receipt, 1).await, 0);
-    assert_eq!(fixed.send(10).await, 3);
+    let last = fixed.receipt(1).await;
+    assert_eq!(fixed.send(10).await, 2);
+    assert_eq!(fixed.at(seconds(120)).refund(last, 1).await, 0);
     for algorithm in Algorithm::ALL {
         let scene = Scene::new(store, "5/min", algorithm).await;
         let receipt = scene.receipt(1).await;
