@@ -106,11 +106,8 @@ pub fn layer<'a>(workload: &Workload, verb: Verb, redis: Option<&'a Redis>) -> D
             let builder = if request.cost > 1 { builder.extension(request.cost) } else { builder };
             service.call(builder.body(()).expect("a request"))
         };
-        runtime.block_on(async {
-            for response in batch.iter().map(call).collect::<Vec<_>>() {
-                let Ok(response) = response.await;
-                assert!([200, 429].contains(&response.status().as_u16()));
-            }
-        });
+        let responses = futures_util::future::try_join_all(batch.iter().map(call));
+        let Ok(responses) = runtime.block_on(responses);
+        assert!(responses.iter().all(|response| [200, 429].contains(&response.status().as_u16())));
     }))
 }

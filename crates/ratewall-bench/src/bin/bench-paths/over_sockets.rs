@@ -1,4 +1,4 @@
-//! The program: its two protocols, each on one pipelined connection, and replay.
+//! The program: its two protocols, and replay.
 
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
@@ -8,11 +8,13 @@ use std::time::Instant;
 
 use ratewall_testkit::{Redis, Serve, free_port};
 
-use crate::Driver;
 use crate::workload::{Request, Verb, Workload};
+use crate::{BATCH, Driver};
 
 /// How to write a request and read its answer.
 struct Protocol {
+    /// Requests in flight on each connection. HTTP clients do not pipeline, and Redis clients do.
+    pipeline: usize,
     /// Takes a verb's name, and a key and cost or a receipt.
     write: fn(&mut String, &str, Argument<'_>),
     /// Returns the receipt, if there is one.
@@ -50,7 +52,7 @@ pub fn http<'a>(workload: &Workload, verb: Verb, redis: Option<&'a Redis>) -> Dr
     };
     let server = start(workload, redis, &[]);
     let port = server.port;
-    drive(server, port, verb, Protocol { write, read })
+    drive(server, port, verb, Protocol { write, read, pipeline: 1 })
 }
 
 pub fn resp<'a>(workload: &Workload, verb: Verb, redis: Option<&'a Redis>) -> Driver<'a> {
@@ -84,7 +86,7 @@ pub fn resp<'a>(workload: &Workload, verb: Verb, redis: Option<&'a Redis>) -> Dr
         start(workload, redis, &["--resp", &format!("127.0.0.1:{port}")]),
         port,
         verb,
-        Protocol { write, read },
+        Protocol { write, read, pipeline: BATCH },
     )
 }
 
@@ -103,16 +105,22 @@ fn start(workload: &Workload, redis: Option<&Redis>, more: &[&str]) -> Serve {
 }
 
 fn drive<'a>(server: Serve, port: u16, verb: Verb, protocol: Protocol) -> Driver<'a> {
-    let stream = TcpStream::connect(("127.0.0.1", port)).expect("it listens");
-    stream.set_nodelay(true).expect("a socket");
-    let (mut input, mut output, mut line) =
-        (BufReader::with_capacity(1 << 16, stream), String::new(), Vec::new());
+    let connect = |_| {
+        let stream = TcpStream::connect(("127.0.0.1", port)).expect("it listens");
+        stream.set_nodelay(true).expect("a socket");
+        BufReader::with_capacity(1 << 16, stream)
+    };
+    let mut connections: Vec<_> = (0..BATCH / protocol.pipeline).map(connect).collect();
+    let (mut output, mut line) = (String::new(), Vec::new());
     let mut exchange = move |verb: &str, arguments: Vec<Argument<'_>>| -> Vec<String> {
         let _runs_while_this_does = &server;
-        output.clear();
-        arguments.iter().for_each(|argument| (protocol.write)(&mut output, verb, *argument));
-        input.get_mut().write_all(output.as_bytes()).expect("it reads");
-        arguments.iter().filter_map(|_| (protocol.read)(&mut input, &mut line)).collect()
+        for (connection, pipeline) in connections.iter_mut().zip(arguments.chunks(protocol.pipeline)) {
+            output.clear();
+            pipeline.iter().for_each(|argument| (protocol.write)(&mut output, verb, *argument));
+            connection.get_mut().write_all(output.as_bytes()).expect("it reads");
+        }
+        let read = |number| (protocol.read)(&mut connections[number / protocol.pipeline], &mut line);
+        (0..arguments.len()).filter_map(read).collect()
     };
     Some(Box::new(move |batch| {
         let first = if matches!(verb, Verb::Peek | Verb::Charge) { verb.label() } else { "check" };

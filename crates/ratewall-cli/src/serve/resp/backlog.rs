@@ -80,6 +80,18 @@ impl Owed for Throttle<'_> {
     }
 }
 
+/// A reset, which says whether the key had any usage.
+pub struct Reset<F>(pub Pin<Box<F>>);
+
+impl<F: Future<Output = Result<bool, Fault>> + Send> Owed for Reset<F> {
+    fn poll_write(&mut self, context: &mut Context<'_>, replies: &mut Replies) -> Poll<()> {
+        self.0.as_mut().poll(context).map(|outcome| match outcome {
+            Ok(had_usage) => replies.integer(had_usage.into()),
+            Err(fault) => replies.fault(&fault),
+        })
+    }
+}
+
 impl Owed for Fault {
     fn poll_write(&mut self, _: &mut Context<'_>, replies: &mut Replies) -> Poll<()> {
         replies.fault(self);

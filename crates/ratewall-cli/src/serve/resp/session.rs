@@ -1,7 +1,7 @@
 //! One connection's state, and what each command does.
 
 use super::Service;
-use super::backlog::{Backlog, Decide, Throttle};
+use super::backlog::{Backlog, Decide, Reset, Throttle};
 use super::command::{Command, Refusal};
 use super::frame::{self, Stop, Words};
 use super::replies::Replies;
@@ -105,7 +105,7 @@ impl<'s> Session<'s> {
         Next::Close
     }
 
-    /// Starts the command if it is a decision, and says whether it was.
+    /// Starts the command if it is one call to the store, and says whether it was.
     #[inline]
     fn start<'l>(&mut self, command: &Command<'_>, live: &'l Live, backlog: &mut Backlog<'l>) -> bool
     where
@@ -131,6 +131,10 @@ impl<'s> Session<'s> {
                         replies,
                     );
                 })
+            }
+            Command::Reset { rule, key } => {
+                let call = service.server.call(live, Some(rule), KeyText::Plain(key));
+                call.map(|call| backlog.push(Reset(Box::pin(call.reset())), replies))
             }
             _ => return false,
         };
@@ -174,7 +178,7 @@ impl<'s> Session<'s> {
         let Service { server, buckets, .. } = self.service;
         let bad = |message: &str| Fault::Request(message.to_owned());
         match command {
-            Command::Decide { .. } | Command::Throttle { .. } | Command::Quit => {
+            Command::Decide { .. } | Command::Throttle { .. } | Command::Reset { .. } | Command::Quit => {
                 unreachable!("`answer` runs these itself")
             }
             Command::Refill { key, rate, amount } => {
@@ -186,10 +190,6 @@ impl<'s> Session<'s> {
                 backlog.settle(&mut self.replies).await;
             }
             Command::Refund { receipt, amount } => self.replies.integer(server.refund(live, receipt, amount).await?),
-            Command::Reset { rule, key } => {
-                let reset = server.call(live, Some(rule), KeyText::Plain(key))?.reset();
-                self.replies.integer(reset.await?.into());
-            }
             Command::Delete { keys } => {
                 let reset = |name| buckets.reset(BucketKey { database: self.database, name });
                 let mut deleted = 0;
