@@ -282,14 +282,15 @@ mod tests {
                 log.refund(&limit, MINUTE / 2, MINUTE / 2, 1);
             }
         }
-        log.record(&limit, Charge { now: MINUTE / 2, cost: 1, stagger: 0 });
+        log.record(&limit, Charge { now: 1001, cost: 1, stagger: 0 });
         assert_eq!((log.older.header().len + 1, log.used(&limit, MINUTE)), (65, 101));
+        assert_eq!(log.wait_until(&limit, MINUTE, 100), 1);
     }
 
     #[test]
     fn a_thousand_an_hour_takes_152_bytes_beside_the_key() {
         let (mut log, limit) = (StrictWindow::default(), Limit::per_hour(1000));
-        for request in 0..3000 {
+        for request in 500_000_000..500_003_000 {
             log.record(&limit, Charge { now: request * 3_600_000, cost: 1, stagger: 0 });
         }
         assert_eq!(log.heap_bytes(), 152);

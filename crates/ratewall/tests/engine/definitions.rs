@@ -243,6 +243,26 @@ fn a_strict_window_merges_only_above_32_and_within_a_32nd_of_the_window() {
 }
 
 #[test]
+fn a_strict_window_under_a_small_limit_merges_once_its_usage_is_above_32() {
+    for (usage, is_merged) in [(32, false), (33, true), (50, true)] {
+        let (limiter, clock) = crate::on_manual_clock("10/32s");
+        let _ = limiter.charge("key", usage);
+        clock.advance(Duration::from_secs(1));
+        let wait = limiter.charge("key", 1).retry_after();
+        assert_eq!(wait, Some(Duration::from_secs(if is_merged { 32 } else { 31 })), "{usage}");
+    }
+}
+
+#[test]
+fn a_run_that_was_refunded_whole_leaves_no_trace() {
+    let (limiter, clock) = crate::on_manual_clock("100/32s");
+    assert_eq!(limiter.refund(limiter.check("key").into_receipt().unwrap(), 1), 1);
+    assert!(limiter.check("key").is_allowed());
+    clock.advance(Duration::from_secs(1));
+    assert_eq!(limiter.check("key").standings()[0].refill_after(), Duration::from_secs(32));
+}
+
+#[test]
 fn a_policy_admits_what_all_its_limits_admit() {
     for seed in 0..TRACES / 4 {
         let mut random = Rng::with_seed(seed);

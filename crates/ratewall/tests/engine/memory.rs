@@ -157,6 +157,21 @@ fn state_bytes_count_what_each_algorithm_needs() {
 }
 
 #[test]
+fn a_sliding_log_gives_memory_back_once_it_is_three_quarters_empty() {
+    // With the newest inline, 1,025 requests fill room for 1,024 entries.
+    for (kept, room) in [(257, 1024), (256, 510), (11, 20)] {
+        let (limiter, clock) = on_manual_clock("2000/min sliding-log");
+        for millisecond in 1..=1025 {
+            clock.set(Duration::from_millis(millisecond));
+            assert!(limiter.check("a").is_allowed());
+        }
+        clock.set(MINUTE + Duration::from_millis(1025 - kept));
+        assert_eq!(limiter.check("a").remaining(), 2000 - kept - 1);
+        assert_eq!(limiter.state_bytes(), 64 + 40 + 16 * room, "{kept}");
+    }
+}
+
+#[test]
 fn peeks_and_denials_add_no_key() {
     for policy in policies(3) {
         let (limiter, _) = on_manual_clock(&policy);
@@ -191,6 +206,23 @@ fn checking_a_known_key_allocates_nothing() {
             0,
             "{policy}"
         );
+    }
+}
+
+#[test]
+fn a_steady_key_adds_and_drops_entries_without_allocating() {
+    // The entries of the last fill their allocation to the bit.
+    for (policy, gap_ms) in [("10/min", 6000), ("1000/hour", 3600), ("3/hour", 1_200_000)] {
+        let (limiter, clock) = on_manual_clock(policy);
+        clock.set(Duration::from_secs(1_800_000_000));
+        let send = || {
+            for _ in 0..3000 {
+                clock.advance(Duration::from_millis(gap_ms));
+                let _ = limiter.check("a");
+            }
+        };
+        send();
+        assert_eq!(allocation_counter::measure(send).count_total, 0, "{policy}");
     }
 }
 
