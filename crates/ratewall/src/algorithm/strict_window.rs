@@ -273,18 +273,21 @@ mod tests {
 
     #[test]
     fn a_full_log_merges_whatever_comes() {
-        let (mut log, limit) = (StrictWindow::default(), Limit::per_minute(1000));
+        let (mut log, limit) =
+            (StrictWindow::default(), "1000/366d".parse::<crate::Policy>().unwrap().limits()[0]);
+        // Longer than a run's length can say.
+        let late = 65 + (1 << 40);
         for now in 1..=100 {
-            // The refund closes the run, so that the next request cannot join it.
             log.record(&limit, Charge { now, cost: 1, stagger: 0 });
             if now <= 64 {
-                log.record(&limit, Charge { now: MINUTE / 2, cost: 1, stagger: 0 });
-                log.refund(&limit, MINUTE / 2, MINUTE / 2, 1);
+                // The refund closes the run, so that the next request cannot join it.
+                log.record(&limit, Charge { now: late, cost: 1, stagger: 0 });
+                log.refund(&limit, late, late, 1);
             }
         }
-        log.record(&limit, Charge { now: 1001, cost: 1, stagger: 0 });
-        assert_eq!((log.older.header().len + 1, log.used(&limit, MINUTE)), (65, 101));
-        assert_eq!(log.wait_until(&limit, MINUTE, 100), 1);
+        log.record(&limit, Charge { now: late, cost: 1, stagger: 0 });
+        assert_eq!((log.older.header().len + 1, log.used(&limit, limit.window)), (65, 101));
+        assert_eq!(log.wait_until(&limit, limit.window, 100), 1);
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use arrayvec::ArrayVec;
 
+use super::index::Place;
 use super::limiter::Plan;
 use super::lock::Guard;
-use super::table::{AnyTable, HashedKey, Place, Table};
+use super::table::{AnyTable, HashedKey, Table};
 use super::track::{Shards, Track, shard_of, with_shard};
 use super::transaction;
 use crate::algorithm::{Charge, State, Usage, Verb};

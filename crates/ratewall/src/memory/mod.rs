@@ -6,6 +6,7 @@
 
 mod call;
 mod expiry;
+mod index;
 mod limiter;
 mod lock;
 mod store;

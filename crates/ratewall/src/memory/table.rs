@@ -1,16 +1,15 @@
 //! One shard's keys and their states.
 //!
 //! Slots lie side by side, a cache line each, and a small hash index points into
-//! them. Empty buckets therefore cost 5 bytes and not 64, and a slot keeps its
+//! them. Empty buckets therefore cost 3 bytes and not 64, and a slot keeps its
 //! place for life, which is what lets the expiry tree refer to it.
 
 use std::hash::{BuildHasher, Hasher};
-use std::hint::black_box;
 
 use foldhash::fast::SeedableRandomState;
-use hashbrown::HashTable;
 
 use super::expiry::ExpiryTree;
+use super::index::{Index, Place};
 use crate::algorithm::{Charge, State};
 use crate::clock::Micros;
 use crate::key::StoredKey;
@@ -20,11 +19,10 @@ use crate::{Limit, Standing};
 const BLOCK: usize = 16;
 /// Blocks swept per call. Above 1, sweeping outpaces new keys.
 const BLOCKS_PER_SWEEP: usize = 2;
+/// A table grows fourfold until that would add more than this, and twofold from then on.
+const MOST_SPARE_SLOTS: usize = 1 << 16;
 /// An emptied table with room for more slots than this gives its memory back.
 const SLOTS_WORTH_FREEING: usize = 1024;
-
-/// A slot's place in its table.
-pub(super) type Place = u32;
 
 #[derive(Clone, Copy)]
 pub(super) struct HashedKey {
@@ -65,8 +63,8 @@ impl<S> Slot<S> {
 #[repr(C)]
 pub(super) struct Table<S> {
     // These two are all that a check of a known key reads. They share the lock's cache line.
-    index: HashTable<Place>,
     slots: Vec<Slot<S>>,
+    index: Index,
     vacant: Vec<Place>,
     expiry: ExpiryTree,
     seed: SeedableRandomState,
@@ -111,7 +109,7 @@ impl<S: State> Table<S> {
     pub(super) fn new(seed: SeedableRandomState, window: Micros) -> Self {
         const { assert!(size_of::<Slot<S>>() == 64) };
         Self {
-            index: HashTable::new(),
+            index: Index::default(),
             slots: Vec::new(),
             vacant: Vec::new(),
             expiry: ExpiryTree::default(),
@@ -133,20 +131,24 @@ impl<S: State> Table<S> {
 
     pub(super) fn add(&mut self, &HashedKey { key, hash: hashed }: &HashedKey, born: u32, state: S) -> Place {
         let slot = Slot { words: key.words, shape: key.shape, born, state };
-        if self.index.len() == self.index.capacity() {
-            self.rebuild_index();
-        }
         let place = match self.vacant.pop() {
             Some(place) => {
                 self.slots[place as usize] = slot;
                 place
             }
             None => {
+                if self.slots.len() == self.slots.capacity() {
+                    // Room that is never touched takes no memory, whereas each move touches every slot again.
+                    self.slots.reserve((3 * self.slots.len()).min(MOST_SPARE_SLOTS));
+                }
                 self.slots.push(slot);
                 (self.slots.len() - 1) as Place
             }
         };
-        self.add_to_index(hashed, place);
+        self.index.insert(hashed, place, self.slots.len(), |place| {
+            let slot = &self.slots[place as usize];
+            slot.is_held().then(|| hash(&self.seed, slot.key()))
+        });
         self.schedule(place);
         place
     }
@@ -161,22 +163,6 @@ impl<S: State> Table<S> {
             self.schedule(place);
         }
         result
-    }
-
-    /// Left to grow by itself, the index would read the slots in random order, which is several times slower.
-    #[cold]
-    fn rebuild_index(&mut self) {
-        self.index = HashTable::with_capacity(self.slots.len().max(2 * self.index.len()));
-        for place in 0..self.slots.len() {
-            if self.slots[place].is_held() {
-                self.add_to_index(hash(&self.seed, self.slots[place].key()), place as Place);
-            }
-        }
-    }
-
-    #[inline]
-    fn add_to_index(&mut self, hashed: u64, place: Place) {
-        self.index.insert_unique(hashed, place, |&other| hash(&self.seed, self.slots[other as usize].key()));
     }
 
     fn schedule(&mut self, place: Place) {
@@ -200,9 +186,7 @@ impl<S: State> Table<S> {
 impl<S: State> AnyTable for Table<S> {
     #[inline(always)]
     fn find(&self, key: &HashedKey) -> Option<Place> {
-        // Reading the key's home bucket starts that cache miss alongside the search's first.
-        black_box(self.index.get_bucket(key.hash as usize & (self.index.num_buckets() - 1)).copied());
-        self.index.find(key.hash, |&place| self.slots[place as usize].key() == key.key).copied()
+        self.index.find(key.hash, |place| self.slots[place as usize].key() == key.key)
     }
 
     fn insert(&mut self, key: &HashedKey, born: u32, limit: &Limit, charge: Charge) -> Place {
@@ -213,9 +197,7 @@ impl<S: State> AnyTable for Table<S> {
 
     fn remove(&mut self, place: Place) {
         let slot = std::mem::take(&mut self.slots[place as usize]);
-        if let Ok(entry) = self.index.find_entry(hash(&self.seed, slot.key()), |&other| other == place) {
-            entry.remove();
-        }
+        self.index.remove(hash(&self.seed, slot.key()), place);
         self.vacant.push(place);
     }
 
@@ -263,7 +245,7 @@ impl<S: State> AnyTable for Table<S> {
             let Some(block) = self.expiry.due(now) else { break };
             self.sweep_block(block, now);
         }
-        if self.index.is_empty() && self.slots.len() > SLOTS_WORTH_FREEING {
+        if self.index.len() == 0 && self.slots.len() > SLOTS_WORTH_FREEING {
             *self = Self::new(self.seed.clone(), self.window);
         }
         held - self.index.len()

@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::call::Call;
+use super::index::Place;
 use super::lock::{Guard, Lock};
-use super::table::{AnyTable, HashedKey, Place};
+use super::table::{AnyTable, HashedKey};
 use super::track::{Track, shard_of};
 use crate::algorithm::Verb;
 use crate::clock::Micros;
