@@ -1,10 +1,12 @@
 //! Child processes that end with the test that started them.
 
 use std::collections::BTreeSet;
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
 
 /// A running program, killed when dropped.
 #[derive(Debug)]
@@ -66,9 +68,16 @@ pub fn resident_bytes(process: u32) -> u64 {
 pub fn free_port() -> u16 {
     static TAKEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(11_000..32_000)).take(1000);
-    let is_free =
-        |port: &u16| TAKEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    let is_free = |port: &u16| TAKEN.lock().unwrap().insert(*port) && probe(*port).is_ok();
     candidates.find(is_free).expect("a free port")
+}
+
+/// Binds without listening. A child that another test is just starting holds a copy of the
+/// socket for a moment, and a listening copy would pass for the server or keep it from binding.
+fn probe(port: u16) -> std::io::Result<()> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into())
 }
 
 /// Polls `holds` until it is true, and fails the test if a minute passes first.
