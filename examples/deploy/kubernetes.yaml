@@ -57,7 +57,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: ratewall
-          image: registry.example.com/ratewall:0.1.0 # yours, built from the Dockerfile
+          image: registry.example.com/ratewall:0.2.0 # yours, built from the Dockerfile
           args: ["serve", "--rules", "/etc/ratewall/rules.toml", "--token-file", "/run/ratewall/token", "--log-format", "json"]
           ports:
             - name: http
