@@ -1,4 +1,5 @@
 //! What the benchmarks share.
 
+pub mod samples;
 pub mod servers;
 pub mod wrk;

@@ -53,7 +53,7 @@ pub fn start_throttlecrab(command: &mut Command, protocol: &str, port: u16) -> P
         format!("--{protocol}-host=127.0.0.1"),
         format!("--{protocol}-port={port}"),
         "--log-level=error".to_owned(),
-        // Its list of the most denied keys costs it time, and ratewall keeps none.
+        // Its list of the most denied keys costs it time, and its best set-up keeps none.
         "--max-denied-keys=0".to_owned(),
     ]);
     Process::listening(command.stdout(Stdio::null()), port)

@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::process::Stdio;
 
+use ratewall_bench::samples::{median, median_and_spread};
 use ratewall_bench::servers::{cpu_time, on_core, start_throttlecrab, throttlecrab_server};
 use ratewall_testkit::{Process, Serve, free_port};
 
@@ -172,20 +173,13 @@ fn table(title: &str, contenders: &[Contender], keys: u32, pipeline: u32) {
     }
     println!("\n| {title} | CPU µs | least to most | thousands a second | p99 ms |\n|---|--:|--:|--:|--:|");
     for (contender, (_, turns)) in contenders.iter().zip(&turns) {
-        let sorted = |figure: fn(&Turn) -> f64| {
-            let mut figures: Vec<_> = turns.iter().map(figure).collect();
-            figures.sort_by(f64::total_cmp);
-            figures
-        };
-        let cpu = sorted(|turn| turn.cpu_micros);
+        let each = |figure: fn(&Turn) -> f64| turns.iter().map(figure).collect::<Vec<_>>();
         println!(
-            "| {} | {:.2} | {:.2} to {:.2} | {:.0} | {:.2} |",
+            "| {} | {} | {:.0} | {:.2} |",
             contender.name,
-            cpu[ROUNDS / 2],
-            cpu[0],
-            cpu[ROUNDS - 1],
-            sorted(|turn| turn.per_second)[ROUNDS / 2] / 1e3,
-            sorted(|turn| turn.p99_ms)[ROUNDS / 2],
+            median_and_spread(&each(|turn| turn.cpu_micros)),
+            median(each(|turn| turn.per_second)) / 1e3,
+            median(each(|turn| turn.p99_ms)),
         );
     }
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use governor::RateLimiter;
 use ratewall::Limiter;
+use ratewall_bench::samples::{medians, percentile};
 
 use crate::contenders::Rate;
-use crate::speed::medians;
 use crate::string_key;
 
 const THREADS: u64 = 8;
@@ -40,12 +40,12 @@ fn percentiles(check: impl Fn(&String) + Sync, clean_up: impl Fn() + Sync) -> [f
             let key = string_key((step / 4 + random.u64(..2000)) * THREADS + thread);
             let started = Instant::now();
             check(&key);
-            started.elapsed()
+            started.elapsed().as_secs_f64() * 1e6
         };
         (0..CHECKS_A_THREAD).map(timed).collect::<Vec<_>>()
     };
     let is_done = AtomicBool::new(false);
-    let mut times: Vec<_> = std::thread::scope(|scope| {
+    let times: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_done.load(Relaxed) {
                 std::thread::sleep(5 * RATE.window);
@@ -57,6 +57,5 @@ fn percentiles(check: impl Fn(&String) + Sync, clean_up: impl Fn() + Sync) -> [f
         is_done.store(true, Relaxed);
         times
     });
-    times.sort_unstable();
-    PERCENTILES.map(|share| times[((times.len() - 1) as f64 * share) as usize].as_secs_f64() * 1e6)
+    PERCENTILES.map(|share| percentile(&times, share))
 }

@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use ratewall::Limiter;
+use ratewall_bench::samples::medians;
 
-use crate::speed::medians;
 use crate::string_key;
 
 type Work = fn(&Limiter, &String);

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use ratewall_bench::samples::{geometric_mean, medians};
+
 use crate::contenders::{self, Contender, Rate};
-use crate::speed::{geometric_mean, medians};
 use crate::string_key;
 
 /// Each key comes once in a pass, at a new place in the order, so it has up to one more live entry than this.

@@ -3,6 +3,8 @@
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
+use ratewall_bench::samples::{geometric_mean, medians};
+
 use crate::contenders::{self, BenchKey, Contender, Rate};
 use crate::scramble;
 
@@ -76,20 +78,6 @@ fn known_keys<K: BenchKey>(
         };
         report(label, threads, load, &medians((0..ROUNDS).map(round).collect()))
     })
-}
-
-pub fn geometric_mean(ratios: &[f64]) -> f64 {
-    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
-}
-
-/// The median of each column.
-pub fn medians(rounds: Vec<Vec<f64>>) -> Vec<f64> {
-    let median = |column: usize| {
-        let mut values: Vec<f64> = rounds.iter().map(|round| round[column]).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
-    };
-    (0..rounds[0].len()).map(median).collect()
 }
 
 /// Nanoseconds per check as each thread sees it. `work` returns the checks that it made.

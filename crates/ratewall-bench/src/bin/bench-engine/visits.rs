@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use governor::RateLimiter;
 use governor::clock::FakeRelativeClock;
 use ratewall::{Limiter, ManualClock};
+use ratewall_bench::samples::medians;
 
 use crate::contenders::Rate;
-use crate::speed::medians;
 use crate::string_key;
 
 const CLIENTS: u64 = 100_000;

@@ -9,6 +9,7 @@ mod peer;
 use std::time::Duration;
 
 use contender::{Contender, Ratewall};
+use ratewall_bench::samples::{median, median_and_spread};
 use ratewall_bench::servers::{cpu_time, on_core};
 use ratewall_bench::wrk::{CONNECTIONS, KEYS, Load, get, post};
 
@@ -106,13 +107,9 @@ fn table(title: &str, contenders: &[Contender], is_denied: bool) {
     println!(
         "| {title} | median µs | least to most | against the first | 99.9th percentile, ms |\n|---|--:|--:|--:|--:|"
     );
-    runs.iter_mut()
-        .flat_map(|(costs, tails)| [costs, tails])
-        .for_each(|figures| figures.sort_by(f64::total_cmp));
     for (contender, (costs, tails)) in contenders.iter().zip(&runs) {
-        let (median, least, most, tail) = (costs[ROUNDS / 2], costs[0], costs[ROUNDS - 1], tails[ROUNDS / 2]);
-        let ratio = median / runs[0].0[ROUNDS / 2];
-        println!("| {} | {median:.2} | {least:.2} to {most:.2} | {ratio:.2} | {tail:.1} |", contender.name);
+        let (ratio, tail) = (median(costs) / median(&runs[0].0), median(tails));
+        println!("| {} | {} | {ratio:.2} | {tail:.1} |", contender.name, median_and_spread(costs));
     }
 }
 

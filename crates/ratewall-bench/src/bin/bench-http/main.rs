@@ -14,6 +14,7 @@ use contenders::{
     Contender, Cores, auth, auth_by_path, check, long_paths, many_overrides, many_rules, nginx, nine_checks,
     throttlecrab, verb,
 };
+use ratewall_bench::samples::{median, median_and_spread};
 use ratewall_bench::servers::cpu_time;
 use ratewall_bench::wrk::{CONNECTIONS, KEYS, Load, forwarded};
 use ratewall_testkit::Serve;
@@ -104,12 +105,10 @@ fn table(title: &str, cores: Cores, limit: u32, contenders: &[Contender]) {
             }
         }
     }
-    runs.iter_mut().for_each(|runs| runs.sort_by(f64::total_cmp));
     println!("\n| {title} | median µs | least to most | against the first |\n|---|--:|--:|--:|");
     for (contender, own) in contenders.iter().zip(&runs) {
-        let (median, least, most) = (own[ROUNDS / 2], own[0], own[ROUNDS - 1]);
-        let ratio = median / runs[0][ROUNDS / 2];
-        println!("| {} | {median:.2} | {least:.2} to {most:.2} | {ratio:.2} |", contender.name);
+        let ratio = median(own) / median(&runs[0]);
+        println!("| {} | {} | {ratio:.2} |", contender.name, median_and_spread(own));
     }
 }
 

@@ -10,6 +10,7 @@ mod on_tower;
 use std::time::{Duration, Instant};
 
 use case::{CASES, Caller, Case, Client, Load};
+use ratewall_bench::samples::median;
 
 const CALLS_PER_ROUND: usize = 20_000;
 
@@ -66,7 +67,7 @@ fn compare(case: Case, mut contenders: [Caller; 3]) -> [f64; 3] {
                 let started = Instant::now();
                 let denied = call(rounds.next().expect("they repeat"));
                 assert_eq!(denied, if is_denied { CALLS_PER_ROUND } else { 0 });
-                started.elapsed()
+                started.elapsed().as_nanos() as f64 / CALLS_PER_ROUND as f64
             };
             let started = Instant::now();
             while index > 0 && started.elapsed() < warm_up {
@@ -75,8 +76,5 @@ fn compare(case: Case, mut contenders: [Caller; 3]) -> [f64; 3] {
             timings.extend(std::iter::repeat_with(timed_round).take(rounds_per_turn));
         }
     }
-    timings.map(|mut timings| {
-        timings.sort();
-        timings[timings.len() / 2].as_nanos() as f64 / CALLS_PER_ROUND as f64
-    })
+    timings.map(median)
 }

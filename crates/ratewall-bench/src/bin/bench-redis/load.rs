@@ -76,11 +76,6 @@ pub fn chunks(all: Range<usize>, size: usize) -> impl Iterator<Item = Range<usiz
     all.clone().step_by(size).map(move |start| start..all.end.min(start + size))
 }
 
-pub fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
 pub fn row(name: &str, figures: impl IntoIterator<Item = f64>, decimals: usize) {
     let cells: Vec<_> = figures.into_iter().map(|figure| format!("{figure:.decimals$}")).collect();
     println!("| {name} | {} |", cells.join(" | "));

@@ -9,9 +9,10 @@ mod replica;
 
 use std::time::{Duration, Instant, SystemTime};
 
-use load::{HOURLY, KEYS, REPEATS, SLICE, check, chunks, connect, cpu_per_call, median, number, row};
+use load::{HOURLY, KEYS, REPEATS, SLICE, check, chunks, connect, cpu_per_call, number, row};
 use peer::Peer;
 use ratewall::{Limit, ManualClock};
+use ratewall_bench::samples::median;
 use ratewall_testkit::Redis;
 
 const COLUMNS: &str =

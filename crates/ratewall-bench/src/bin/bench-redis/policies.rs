@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use ratewall::program::{Step, Verb};
 use ratewall::{AnyLimiter, ManualClock, Receipt, RedisLimiter};
+use ratewall_bench::samples::median;
 use ratewall_testkit::{Redis, RedisCluster};
 
-use crate::load::{
-    HOURLY, KEYS, REPEATS, SLICE, check, chunks, connect, cpu_per_call, cpu_used, drive, median, row,
-};
+use crate::load::{HOURLY, KEYS, REPEATS, SLICE, check, chunks, connect, cpu_per_call, cpu_used, drive, row};
 use crate::peer::{Client, Peer};
 
 const IN_FLIGHT: usize = 64;

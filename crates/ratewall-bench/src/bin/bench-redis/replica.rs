@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use ratewall::RedisLimiter;
+use ratewall_bench::samples::median;
 use ratewall_testkit::Redis;
 
-use crate::load::{HOURLY, KEYS, REPEATS, check, cpu_per_call, median, row};
+use crate::load::{HOURLY, KEYS, REPEATS, check, cpu_per_call, row};
 
 pub async fn table() {
     println!(

@@ -33,7 +33,7 @@ pub struct Format {
 
 const WORD_1: &str = "mawk '{n[$1]++}' $LOG";
 
-pub const FORMATS: [Format; 12] = [
+pub const FORMATS: [Format; 14] = [
     Format { name: "combined", count: WORD_1, header: "", line: combined },
     Format { name: "combined.gz", count: "gzip -dc $LOG | mawk '{n[$1]++}'", header: "", line: combined },
     Format {
@@ -51,8 +51,10 @@ pub const FORMATS: [Format; 12] = [
         line: haproxy,
     },
     Format { name: "alb", count: "mawk '{split($4,a,\":\"); n[a[1]]++}' $LOG", header: "", line: alb },
+    Format { name: "elb", count: "mawk '{split($3,a,\":\"); n[a[1]]++}' $LOG", header: "", line: elb },
     Format { name: "s3", count: "mawk '{n[$5]++}' $LOG", header: "", line: s3 },
     Format { name: "envoy", count: r#"mawk -F'"' '{n[$4]++}' $LOG"#, header: "", line: envoy },
+    Format { name: "istio", count: r#"mawk -F'"' '{n[$6]++}' $LOG"#, header: "", line: istio },
     Format { name: "heroku", count: "mawk '{n[$7]++}' $LOG", header: "", line: heroku },
     Format { name: "docker", count: WORD_1, header: "", line: docker },
     Format { name: "compose-caddy", count: r#"mawk -F'"' '{n[$16]++}' $LOG"#, header: "", line: caddy },
@@ -134,11 +136,13 @@ fn haproxy(out: &mut dyn Write, Request { address, time, item, bytes }: Request)
     writeln!(out, r#"- - ---- 2/2/0/0/0 0/0 "GET /api/items/{item} HTTP/1.1""#)
 }
 
-fn alb(out: &mut dyn Write, Request { address, time, item, bytes }: Request) -> io::Result<()> {
-    write!(
-        out,
-        "https {time:.6} app/shop/50dc6c495c0c9188 {address}:{bytes} 10.0.0.1:80 0.000 0.004 0.000 "
-    )?;
+fn alb(out: &mut dyn Write, request: Request) -> io::Result<()> {
+    write!(out, "https ")?;
+    elb(out, request)
+}
+
+fn elb(out: &mut dyn Write, Request { address, time, item, bytes }: Request) -> io::Result<()> {
+    write!(out, "{time:.6} app/shop/50dc6c495c0c9188 {address}:{bytes} 10.0.0.1:80 0.000 0.004 0.000 ")?;
     writeln!(
         out,
         r#"200 200 34 {bytes} "GET https://example.com:443/api/items/{item} HTTP/1.1" "{AGENT}" - -"#
@@ -156,6 +160,12 @@ fn envoy(out: &mut dyn Write, Request { address, time, item, bytes }: Request) -
         r#"[{time:.3}] "GET /api/items/{item} HTTP/1.1" 200 - 0 {bytes} 5 4 "{address}" "{AGENT}" "#
     )?;
     writeln!(out, r#""{item:032x}" "example.com" "10.0.0.1:80""#)
+}
+
+fn istio(out: &mut dyn Write, Request { address, time, item, bytes }: Request) -> io::Result<()> {
+    write!(out, r#"[{time:.3}] "GET /api/items/{item} HTTP/1.1" 200 - via_upstream - "-" 0 {bytes} 5 4 "#)?;
+    write!(out, r#""{address}" "{AGENT}" "{item:032x}" "example.com" "10.0.0.1:80" inbound|80|| "#)?;
+    writeln!(out, "127.0.0.6:5000 10.0.0.1:80 {address}:{bytes} - default")
 }
 
 fn heroku(out: &mut dyn Write, Request { address, time, item, bytes }: Request) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 use ratewall::{Journal, ManualClock};
+use ratewall_bench::samples::percentile;
 use tempfile::TempDir;
 
 use crate::Server;
@@ -51,9 +52,9 @@ impl Client {
     }
 }
 
-fn print_pauses(name: &str, mut trips: Vec<Duration>) {
-    trips.sort();
-    let millis = |share: f64| trips[((trips.len() - 1) as f64 * share) as usize].as_secs_f64() * 1e3;
+fn print_pauses(name: &str, trips: Vec<Duration>) {
+    let trips: Vec<_> = trips.iter().map(|trip| trip.as_secs_f64() * 1e3).collect();
+    let millis = |share: f64| percentile(&trips, share);
     println!("| {name} | {} | {:.2} | {:.2} | {:.2} |", trips.len(), millis(0.5), millis(0.999), millis(1.0));
 }
 
