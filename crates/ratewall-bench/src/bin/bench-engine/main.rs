@@ -36,14 +36,18 @@ fn main() {
     if wanted("visits") {
         visits::table(arguments.iter().map(String::as_str).find(|argument| argument.contains('/')));
     }
+    let mut summaries = Vec::new();
     if wanted("strings") {
-        speed::table("16-byte strings", string_key);
+        summaries.push(speed::table("16-byte strings", string_key));
     }
     if wanted("u64") {
-        speed::table("u64", scramble);
+        summaries.push(speed::table("u64", scramble));
     }
     if wanted("addresses") {
-        speed::table("IP addresses", |id| IpAddr::V4(Ipv4Addr::from(scramble(id) as u32)));
+        summaries.push(speed::table("IP addresses", |id| IpAddr::V4(Ipv4Addr::from(scramble(id) as u32))));
+    }
+    if !summaries.is_empty() {
+        println!("\n### By kind of key\n\n{}\n{}", speed::SUMMARY_HEADING, summaries.join("\n"));
     }
     if wanted("crowded") {
         crowded::table();

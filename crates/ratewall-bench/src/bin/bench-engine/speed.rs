@@ -22,14 +22,21 @@ fn contenders<K: BenchKey>(rate: Rate) -> Vec<Contender<K>> {
     always.into_iter().map(|make| make(rate)).chain(contenders::throttlecrab(rate)).collect()
 }
 
-/// Prints a row, and returns how many times faster than governor ratewall was.
-fn report(keys: &str, threads: usize, load: &str, nanos: &[f64]) -> f64 {
+/// How many times as fast as governor ratewall was in one case.
+struct Ratios {
+    case: String,
+    default_hasher: f64,
+    foldhash: f64,
+}
+
+/// Prints a row.
+fn report(keys: &str, threads: usize, load: &str, nanos: &[f64]) -> Ratios {
     let (ours, governor, fast) = (nanos[0], nanos[1], nanos[2]);
     let (ratio, crab) = (governor / ours, nanos.get(3).map_or("–".into(), |nanos| format!("{nanos:.1}")));
     println!(
         "| {keys} | {threads} | {load} | {ours:.1} | {governor:.1} | {ratio:.2}x | {fast:.1} | {crab} |"
     );
-    ratio
+    Ratios { case: format!("{keys} | {threads} | {load}"), default_hasher: ratio, foldhash: fast / ours }
 }
 
 fn heading(title: &str) {
@@ -38,7 +45,11 @@ fn heading(title: &str) {
     println!("|--:|--:|---|--:|--:|--:|--:|--:|");
 }
 
-pub fn table<K: BenchKey>(title: &str, key: impl Fn(u64) -> K) {
+pub const SUMMARY_HEADING: &str = "\
+| key | mean ratio | against foldhash | worst ratio | at keys | threads | load |\n|---|--:|--:|--:|--:|--:|---|";
+
+/// Prints every case, and returns a row that sums them up under [`SUMMARY_HEADING`].
+pub fn table<K: BenchKey>(title: &str, key: impl Fn(u64) -> K) -> String {
     heading(title);
     let mut ratios = Vec::new();
     for keys in [("1", 1), ("10,000", 10_000), ("1,000,000", 1_000_000)] {
@@ -51,8 +62,11 @@ pub fn table<K: BenchKey>(title: &str, key: impl Fn(u64) -> K) {
         let rounds = (0..3).map(|_| contenders(TIGHT).iter().map(time).collect()).collect();
         ratios.push(report("never return", threads, "allowed", &medians(rounds)));
     }
-    let mean = geometric_mean(&ratios);
-    println!("\nGeometric mean {mean:.2}x; worst {:.2}x.", ratios.iter().copied().fold(f64::MAX, f64::min));
+    let mean = |ratio: fn(&Ratios) -> f64| geometric_mean(&ratios.iter().map(ratio).collect::<Vec<_>>());
+    let (usual, fast) = (mean(|case| case.default_hasher), mean(|case| case.foldhash));
+    let worst = ratios.iter().min_by(|one, other| one.default_hasher.total_cmp(&other.default_hasher));
+    let Ratios { case, default_hasher: least, .. } = worst.expect("there are cases");
+    format!("| {title} | {usual:.2}x | {fast:.2}x | {least:.2}x | {case} |")
 }
 
 fn known_keys<K: BenchKey>(
@@ -60,7 +74,7 @@ fn known_keys<K: BenchKey>(
     key: impl Fn(u64) -> K,
     load: &str,
     rate: Rate,
-) -> [f64; 2] {
+) -> [Ratios; 2] {
     let known: Vec<K> = (0..count).map(&key).collect();
     // Drawn at random, so the order of use owes nothing to the order of arrival.
     let mut random = fastrand::Rng::with_seed(1);
