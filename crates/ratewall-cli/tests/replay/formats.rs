@@ -116,8 +116,24 @@ fn a_doubtful_key_is_never_taken_silently() {
 
 #[test]
 fn colour_codes_are_no_part_of_a_key() {
-    let log = combined("\u{1b}[1;32m192.0.2.1\u{1b}[0m", 0, "GET /") + &combined("192.0.2.1", 0, "GET /");
-    assert_eq!(Folder::with_log(log).keys("log --limit 1/min"), ["192.0.2.1"; 2]);
+    let clients = [
+        "192.0.2.1",
+        "\x1b[1;32m192.0.2.1\x1b[0m",
+        // As `grep --color=always`, `tput` and a link write it.
+        "\x1b[01;31m\x1b[K192.0.2.1\x1b[m\x1b[K",
+        "\x1b[38:5:196m192.0.2.1\x1b(B\x1b[m",
+        "\x1b]8;;https://whois.example\x1b\\192.0.2.1\x1b]8;;\x1b\\",
+    ];
+    let json = |client| format!("{}\n", serde_json::json!({ "time": 1_700_000_001, "ip": client }));
+    for lines in [clients.map(|client| combined(client, 0, "GET /")), clients.map(json)] {
+        assert_eq!(Folder::with_log(lines.concat()).keys("log --limit 1/min"), ["192.0.2.1"; 5]);
+    }
+}
+
+#[test]
+fn an_escape_sequence_that_is_cut_short_hides_no_later_line() {
+    let log = combined("192.0.2.1", 0, "GET /").replace('\n', "\x1b]0;title\n").repeat(3);
+    assert_eq!(Folder::with_log(log).keys("log --limit 1/min"), ["192.0.2.1"; 3]);
 }
 
 #[test]

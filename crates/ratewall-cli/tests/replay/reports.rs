@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{Folder, assert_mentions, combined};
 
-const HOSTILE_KEY: &str = "=</script><img src=x onerror=alert(1)>\u{1b}[2J\u{202e}";
+const HOSTILE_KEY: &str = "=</script><img src=x onerror=alert(1)>\u{9b}2J\u{202e}";
 
 /// One client sends ten at 0:57 and twelve at 1:00, and another sends one.
 fn edge(client: &str) -> Folder {
@@ -116,7 +116,7 @@ fn a_key_stays_text_in_the_terminal_the_csv_and_the_page() {
     let folder = edge(HOSTILE_KEY);
     let (report, _) = folder.run("log --limit 10/min --html page --decisions csv", 0);
     for text in [&report, &folder.read("page"), &folder.read("csv")] {
-        assert!(text.contains("onerror") && !text.contains(['\u{1b}', '\u{202e}']), "{text}");
+        assert!(text.contains("onerror") && !text.contains(['\u{9b}', '\u{202e}']), "{text}");
     }
     assert!(!folder.read("page").contains("<img"));
     assert_mentions(&folder.read("csv"), &[",'=</script>"]);

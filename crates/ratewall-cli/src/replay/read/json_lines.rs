@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::fields::{Fields, Row, Uses};
 use super::problem::Problem;
+use super::wrapper::drop_colours;
 
 /// Strangers choose the names of headers, so only this many are remembered in each object.
 const MAX_REMEMBERED: usize = 1000;
@@ -70,16 +71,21 @@ pub fn names(line: &[u8]) -> Option<Vec<String>> {
 }
 
 /// A value as text. A number keeps its digits, which a float would not, and a header's values are joined.
-fn text_of(value: &RawValue) -> serde_json::Result<Cow<'_, str>> {
+fn text_of(value: &RawValue) -> serde_json::Result<Cow<'_, [u8]>> {
     let json = value.get();
+    // JSON writes a colour code as `\u001b`, which is not seen until the string is decoded.
+    let plain = |text: String| {
+        let mut text = text.into_bytes();
+        drop_colours(&mut text);
+        Cow::Owned(text)
+    };
     Ok(match json.as_bytes() {
-        b"null" | [b'{', ..] => "".into(),
-        [b'"', inner @ .., _] if !inner.contains(&b'\\') => json[1..json.len() - 1].into(),
-        [b'"', ..] => serde_json::from_str::<String>(json)?.into(),
-        [b'[', ..] => {
-            serde_json::from_str::<Vec<String>>(json).map_or(json.into(), |all| all.join(", ").into())
-        }
-        _ => json.into(),
+        b"null" | [b'{', ..] => Cow::default(),
+        [b'"', inner @ .., _] if !inner.contains(&b'\\') => inner.into(),
+        [b'"', ..] => plain(serde_json::from_str(json)?),
+        [b'[', ..] => serde_json::from_str::<Vec<String>>(json)
+            .map_or(json.as_bytes().into(), |all| plain(all.join(", "))),
+        other => other.into(),
     })
 }
 
@@ -127,7 +133,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
             } else if field.uses.is_empty() {
                 members.next_value::<IgnoredAny>()?;
             } else {
-                self.row.set(&field.uses, text_of(members.next_value()?).map_err(Error::custom)?.as_bytes());
+                self.row.set(&field.uses, &text_of(members.next_value()?).map_err(Error::custom)?);
             }
         }
         Ok(())

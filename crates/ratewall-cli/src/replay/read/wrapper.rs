@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr_iter};
+use memchr::memchr;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -72,22 +72,15 @@ fn docker_message(line: &[u8]) -> Option<Cow<'_, [u8]>> {
     Some(message.into())
 }
 
-/// Drops each `ESC [ 1 ; 32 m`.
-fn drop_colours(text: &mut Vec<u8>) {
-    if memchr(ESCAPE, text).is_none() {
-        return;
+/// Drops a terminal's escape sequences. One that is cut short ends with its line.
+pub fn drop_colours(text: &mut Vec<u8>) {
+    if memchr(ESCAPE, text).is_some() {
+        let plain = |line| match memchr(ESCAPE, line) {
+            Some(_) => Cow::Owned(anstream::adapter::strip_bytes(line).into_vec()),
+            None => Cow::Borrowed(line),
+        };
+        *text = text.split(|&byte| byte == b'\n').map(plain).collect::<Vec<_>>().join(&b'\n');
     }
-    let (mut plain, mut kept_from) = (Vec::with_capacity(text.len()), 0);
-    for escape in memchr_iter(ESCAPE, text) {
-        let Some(code) = text[escape + 1..].strip_prefix(b"[") else { continue };
-        let length = code.iter().take_while(|&&byte| byte.is_ascii_digit() || byte == b';').count();
-        if code.get(length) == Some(&b'm') {
-            plain.extend_from_slice(&text[kept_from..escape]);
-            kept_from = escape + length + 3;
-        }
-    }
-    plain.extend_from_slice(&text[kept_from..]);
-    *text = plain;
 }
 
 /// The first word, and what follows its space.
