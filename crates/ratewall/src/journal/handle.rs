@@ -71,9 +71,16 @@ impl Journal {
         let mut stores = self.0.shared.stores.lock();
         let (number, store) = stores.by_name.get(name).cloned().unwrap_or_else(|| {
             stores.drop_abandoned_if_grown();
-            let number = stores.unused_number();
-            self.0.shared.writer.write(number, |record| record.name(name));
-            (number, stores.add(name, number))
+            let (number, resets) = (stores.unused_number(), stores.dropped_resets);
+            self.0.shared.writer.write(number, |record| {
+                record.name(name);
+                if resets > 0 {
+                    record.change(&Change::Resets(resets));
+                }
+            });
+            let store = stores.add(name, number);
+            store.start_resets_at(resets);
+            (number, store)
         });
         store.limiter(policy, Arc::new(StoreRecorder { journal: self.clone(), number }))
     }

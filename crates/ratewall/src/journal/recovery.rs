@@ -5,13 +5,13 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::entry::{Decoder, Entry};
+use super::entry::{Decoder, Entry, NO_STORE};
 use super::file::{Appender, Header};
 use super::folder::{DRAFT, Folder, MAIN, NEXT, cannot_write};
 use super::reader::{self, ReadError};
 use super::stores::Stores;
 use crate::clock::{Clock, Micros};
-use crate::memory::Restorer;
+use crate::memory::{Change, Restorer};
 use crate::{Error, ErrorKind};
 
 pub(super) struct Recovered {
@@ -102,6 +102,9 @@ impl Replay {
                     if !self.restorers.contains_key(&number) {
                         self.restorers.insert(number, self.stores.add(name, number).restorer());
                     }
+                }
+                Entry::Change(Change::Resets(resets)) if number == NO_STORE => {
+                    self.stores.dropped_resets = resets
                 }
                 Entry::Change(change) => {
                     self.latest = self.latest.max(change.time());

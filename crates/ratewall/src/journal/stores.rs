@@ -16,6 +16,9 @@ pub(super) struct Stores {
     last_number: u64,
     /// How many were left when abandoned ones were last dropped.
     kept: usize,
+    /// The highest count of resets among the stores that were dropped. A new store starts from it,
+    /// so that it refuses the receipts which a reset voided in an earlier store of its name.
+    pub(super) dropped_resets: u32,
     pub(super) secret: Secret,
     pub(super) clock: Clock,
     max_keys: usize,
@@ -31,7 +34,15 @@ pub(super) fn derive_secret(secret: &Secret, purpose: &[&str]) -> [u64; 2] {
 
 impl Stores {
     pub(super) fn new(secret: Secret, clock: Clock, max_keys: usize) -> Self {
-        Self { by_name: HashMap::new(), last_number: NO_STORE, kept: 0, secret, clock, max_keys }
+        Self {
+            by_name: HashMap::new(),
+            last_number: NO_STORE,
+            kept: 0,
+            dropped_resets: 0,
+            secret,
+            clock,
+            max_keys,
+        }
     }
 
     pub(super) fn unused_number(&self) -> u64 {
@@ -49,7 +60,9 @@ impl Stores {
 
     /// Drops the stores that no limiter uses, such as a removed rule's, once all that they hold has expired.
     pub(super) fn drop_abandoned(&mut self) {
-        self.by_name.retain(|_, (_, store)| !store.is_abandoned());
+        let dropped = self.by_name.extract_if(|_, (_, store)| store.is_abandoned());
+        self.dropped_resets =
+            dropped.map(|(_, (_, store))| store.resets()).fold(self.dropped_resets, u32::max);
         self.kept = self.by_name.len();
     }
 

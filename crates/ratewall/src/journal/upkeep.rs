@@ -14,6 +14,7 @@ use super::folder::{DRAFT, Folder, MAIN, NEXT};
 use super::stores::Stores;
 use super::writer::Writer;
 use crate::clock::{Clock, Micros};
+use crate::memory::Change;
 
 /// Half of what a power cut may lose, since a flush takes time too.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
@@ -167,6 +168,9 @@ impl Upkeep {
         let (stores, items) = {
             let mut stores = shared.stores.lock();
             stores.drop_abandoned();
+            if let resets @ 1.. = stores.dropped_resets {
+                shared.writer.write(NO_STORE, |record| record.change(&Change::Resets(resets)));
+            }
             (stores.by_name.clone(), stores.item_count())
         };
         for (name, (number, store)) in stores {

@@ -39,25 +39,34 @@ impl SavedStore {
         self.0.key_counts().iter().sum::<usize>() + self.0.spent.lock().page_numbers().len()
     }
 
-    /// Whether nothing else uses it, and all that it held has expired. One that has seen a reset
-    /// never is, since a new store of its name would honour the receipts that the reset voided.
+    /// Whether nothing else uses it, and all that it held has expired.
     pub(crate) fn is_abandoned(&self) -> bool {
         Arc::strong_count(&self.0) == 1 && {
             self.0.drop_expired();
-            self.item_count() == 0 && self.0.shards().all(|shard| shard.lock().resets == 0)
+            self.item_count() == 0
         }
+    }
+
+    /// Its count of resets. Every receipt that a reset has voided carries a lower one.
+    pub(crate) fn resets(&self) -> u32 {
+        self.0.resets()
+    }
+
+    /// Starts the count of resets in a store that has yet to be used.
+    pub(crate) fn start_resets_at(&self, resets: u32) {
+        self.0.set_resets(resets);
     }
 
     pub(crate) fn export(&self) -> Export<'_> {
         self.0.drop_expired();
-        let (mut parts, mut resets) = (VecDeque::new(), 0);
+        let mut parts = VecDeque::new();
         for (number, lock) in self.0.shards().enumerate() {
             let shard = lock.lock();
             let part =
                 |table: &Table| Part::Table { number, lock, track: table.track.clone(), left: table.len() };
             parts.extend(shard.tables().map(part));
-            resets = resets.max(shard.resets);
         }
+        let resets = self.resets();
         parts.extend((resets > 0).then_some(Part::Resets(resets)));
         let pages: Vec<_> = self.0.spent.lock().page_numbers().collect();
         parts.extend(pages.chunks(PAGES_PER_BATCH).map(|pages| Part::Spent(pages.to_vec())));

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::SharedSeed;
@@ -39,6 +39,8 @@ pub(super) struct Store {
     secret: [u64; 2],
     /// Made when they are first used, so that an idle limiter costs little.
     shards: OnceLock<Box<[LockedShard; SHARDS]>>,
+    /// The count of resets that the shards start with.
+    first_resets: AtomicU32,
     tidy_at: AtomicU64,
     next_to_tidy: AtomicUsize,
     max_keys: usize,
@@ -61,6 +63,7 @@ impl Store {
             hasher: KeyHasher(SeedableRandomState::with_seed(random(), SharedSeed::global_random())),
             secret,
             shards: OnceLock::new(),
+            first_resets: AtomicU32::new(0),
             tidy_at: AtomicU64::new(0),
             next_to_tidy: AtomicUsize::new(0),
             max_keys: max_keys.min(u32::MAX as usize),
@@ -85,13 +88,24 @@ impl Store {
 
     #[inline(always)]
     fn made_shards(&self) -> &[LockedShard; SHARDS] {
-        self.shards.get_or_init(|| Box::new(std::array::from_fn(|_| LockedShard::default())))
+        self.shards.get_or_init(|| {
+            let shards: Box<[_; SHARDS]> = Box::new(std::array::from_fn(|_| LockedShard::default()));
+            shards.iter().for_each(|shard| shard.0.lock().resets = self.first_resets.load(Relaxed));
+            shards
+        })
     }
 
     /// Sets every shard's count of resets.
     #[cfg(feature = "journal")]
     pub(super) fn set_resets(&self, resets: u32) {
-        self.made_shards().iter().for_each(|shard| shard.0.lock().resets = resets);
+        self.first_resets.store(resets, Relaxed);
+        self.shards().for_each(|shard| shard.lock().resets = resets);
+    }
+
+    /// The highest count of resets in any shard.
+    #[cfg(feature = "journal")]
+    pub(super) fn resets(&self) -> u32 {
+        self.shards().map(|shard| shard.lock().resets).fold(self.first_resets.load(Relaxed), u32::max)
     }
 
     pub(super) fn shards(&self) -> impl Iterator<Item = &Lock<Shard>> + Clone {

@@ -105,6 +105,36 @@ fn expired_keys_and_abandoned_names_leave_the_files() {
 }
 
 #[test]
+fn an_abandoned_name_that_saw_a_reset_leaves_the_files_and_its_voided_receipts_stay_void() {
+    for restarts in 0..4 {
+        let (folder, clock) = (TempDir::new().unwrap(), clock());
+        let restart_if = |journal: ratewall::Journal, bit: u8| {
+            if restarts & bit == 0 {
+                return journal;
+            }
+            drop(journal);
+            open(&folder, &clock)
+        };
+        let journal = open(&folder, &clock);
+        let voided = {
+            let limiter = journal.limiter("removed rule", policy("2/hour"));
+            let receipt = limiter.check("alice").into_receipt().unwrap();
+            assert!(limiter.reset("alice"));
+            receipt
+        };
+        journal.compact().unwrap();
+        assert!(!String::from_utf8_lossy(&journal_file(&folder)).contains("removed rule"));
+
+        let journal = restart_if(journal, 1);
+        let limiter = journal.limiter("removed rule", policy("2/hour"));
+        let [_, fresh] = [(); 2].map(|()| limiter.check("alice").into_receipt().unwrap());
+        drop(limiter);
+        let limiter = restart_if(journal, 2).limiter("removed rule", policy("2/hour"));
+        assert_eq!([voided, fresh].map(|receipt| limiter.refund(receipt, 1)), [0, 1]);
+    }
+}
+
+#[test]
 fn while_the_disk_fails_on_store_error_decides_and_afterwards_nothing_is_missing() {
     let (folder, clock) = (TempDir::new().unwrap(), clock());
     let journal = open(&folder, &clock);
