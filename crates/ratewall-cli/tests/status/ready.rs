@@ -4,12 +4,13 @@ use super::*;
 
 #[test]
 #[ignore = "needs redis-server"]
-fn only_a_server_whose_checks_would_fail_is_unready_while_redis_is_away() {
+fn only_a_server_whose_checks_would_all_fail_is_unready_while_redis_is_away() {
     let mut redis = Redis::start();
     let (url, ports) = (redis.url(), [0; 2].map(|_| free_port().to_string()));
-    let lenient = rule("a", "on_store_error = 'local'") + &rule("b", "shadow = true");
+    let strict = rule("a", "") + &rule("b", "shadow = true");
+    let lenient = rule("c", "on_store_error = 'local'") + &strict;
     let failing = [
-        Serve::with_rules(PROGRAM, &(rule("c", "") + &lenient), &["--store", &url]),
+        Serve::with_rules(PROGRAM, &strict, &["--store", &url]),
         Serve::start(PROGRAM, &["--store", &url, "--resp", &ports[0]]),
     ];
     let coping = Serve::with_rules(PROGRAM, &lenient, &["--store", &url, "--resp", &ports[1]]);

@@ -44,21 +44,22 @@ impl Status {
         if self.server.is_stopping() {
             Err("the server is stopping")
         } else if !self.server.store.is_reachable() && self.needs_store() {
-            Err("the store is away, and on_store_error is \"deny\"")
+            Err("the store is away, and every rule's on_store_error is \"deny\"")
         } else {
             Ok(())
         }
     }
 
-    /// Whether some check would get a 503 without the store.
+    /// Whether every check would get a 503 without the store. All the servers of a store lose it together,
+    /// so one that left its load balancer sooner would fail the very rules that are meant to carry on.
     fn needs_store(&self) -> bool {
         let live = self.server.live();
         let rules = &live.rules.list;
-        // `--resp` always brings `CL.THROTTLE`, which a server that has rules may never be asked.
-        let throttles =
-            self.server.throttle_rule().is_some_and(|rule| rules.is_empty() || rule.recent().is_used());
-        let has_others = throttles || self.server.domains().rules().next().is_some();
-        (has_others && self.on_store_error == OnStoreError::Deny)
-            || rules.iter().any(|rule| !rule.is_shadow && rule.on_store_error == OnStoreError::Deny)
+        // `--resp` always brings `CL.THROTTLE`, so it counts only on a server that has no rules.
+        let only_throttles = self.server.throttle_rule().is_some() && rules.is_empty();
+        let has_others = only_throttles || self.server.domains().rules().next().is_some();
+        let enforced = rules.iter().filter(|rule| !rule.is_shadow).map(|rule| rule.on_store_error);
+        let mut actions = enforced.chain(has_others.then_some(self.on_store_error)).peekable();
+        actions.peek().is_some() && actions.all(|action| action == OnStoreError::Deny)
     }
 }

@@ -79,11 +79,6 @@ impl Recent {
         self.most_denied.get().map(|keys| keys.top()).unwrap_or_default()
     }
 
-    /// Whether the rule has had a check since the server started.
-    pub fn is_used(&self) -> bool {
-        self.totals() != [0; 4]
-    }
-
     fn totals(&self) -> [u64; 4] {
         self.counters.each_ref().map(IntCounter::get)
     }
