@@ -59,17 +59,22 @@ impl Index {
         }
     }
 
-    /// The rules that match any of the `readings` of the request's path, in the file's order,
+    /// The rules that match any reading of the request's method and path, in the file's order,
     /// less those whose exception matches them all.
     #[inline]
-    pub fn find(&self, request: &Request<'_>, readings: &[Cow<'_, [u8]>]) -> Found {
+    pub fn find(
+        &self,
+        request: &Request<'_>,
+        methods: &[Cow<'_, [u8]>],
+        readings: &[Cow<'_, [u8]>],
+    ) -> Found {
         let mut found = Found::new();
         for path in readings {
             if let Some(tree) = &self.loose {
-                tree.find(request, &lower_case(path), &mut found);
+                tree.find(methods, request.host, &lower_case(path), &mut found);
             }
             if let Some(tree) = &self.exact {
-                tree.find(request, path, &mut found);
+                tree.find(methods, request.host, path, &mut found);
             }
         }
         if found.len() > 1 {
@@ -83,7 +88,8 @@ impl Index {
         // A path that is odd in other ways too has more verbatim readings. No client needs it excepted.
         if verbatim.is_none() || readings.len() == 1 {
             let paths = || readings.iter().map(|path| &**path).chain(verbatim.as_deref());
-            let is_excepted = |exception: &Tree| paths().all(|path| exception.matches(request, path));
+            let is_excepted =
+                |exception: &Tree| paths().all(|path| exception.matches(methods, request.host, path));
             found.retain(|rule| !self.exceptions.get(rule).is_some_and(is_excepted));
         }
         found
@@ -146,20 +152,20 @@ impl Tree {
     }
 
     #[inline]
-    fn find(&self, request: &Request<'_>, path: &[u8], found: &mut Found) {
-        let mut search = Search { comparison: self.comparison, method: request.method, found };
+    fn find(&self, methods: &[Cow<'_, [u8]>], host: &[u8], path: &[u8], found: &mut Found) {
+        let mut search = Search { comparison: self.comparison, methods, found };
         search.start(&self.any_host, path);
         if !(self.hosts.is_empty() && self.domains.is_empty()) {
-            let host = normal_host(request.host);
+            let host = normal_host(host);
             let tail = &host[host.len().saturating_sub(MAX_HOST)..];
             let domains = memchr::memchr_iter(b'.', tail).filter_map(|dot| self.domains.get(&tail[dot..]));
             self.hosts.get(&*host).into_iter().chain(domains).for_each(|root| search.start(root, path));
         }
     }
 
-    fn matches(&self, request: &Request<'_>, path: &[u8]) -> bool {
+    fn matches(&self, methods: &[Cow<'_, [u8]>], host: &[u8], path: &[u8]) -> bool {
         let mut found = Found::new();
-        self.find(request, path, &mut found);
+        self.find(methods, host, path, &mut found);
         !found.is_empty()
     }
 }
@@ -201,7 +207,8 @@ impl Node {
 /// One walk down a tree.
 struct Search<'a> {
     comparison: Comparison,
-    method: &'a [u8],
+    /// The request's own, and any that overrides it.
+    methods: &'a [Cow<'a, [u8]>],
     found: &'a mut Found,
 }
 
@@ -249,9 +256,14 @@ impl Search<'_> {
     #[inline]
     fn take(&mut self, entries: &[Entry]) {
         for Entry { rule, methods } in entries {
+            let is_listed = |method: &Cow<'_, [u8]>| {
+                methods.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(method))
+            };
             let has_method = methods.is_empty()
-                || (self.method == ANY_METHOD && self.comparison != Comparison::Literal)
-                || methods.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(self.method));
+                || match self.comparison {
+                    Comparison::Literal => self.methods.iter().all(is_listed),
+                    _ => self.methods.iter().any(|method| **method == *ANY_METHOD || is_listed(method)),
+                };
             if has_method {
                 self.found.push(*rule);
             }

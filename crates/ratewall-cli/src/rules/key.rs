@@ -24,17 +24,18 @@ pub enum KeySource {
     /// A request whose path has several readings has a key for each.
     Path,
     Host,
+    /// A request that overrides its method has a key for both.
     Method,
 }
 
 impl KeySource {
     /// Its value in `request`, or `None` where the client's address stands in.
-    /// `path` is one reading of the request's path, and `is_exact` is the rule's.
+    /// `method` and `path` are one reading of the request, and `is_exact` is the rule's.
     #[inline]
     pub(super) fn value<'a>(
         &self,
         request: &Request<'a>,
-        path: &Cow<'a, [u8]>,
+        (method, path): (&Cow<'a, [u8]>, &Cow<'a, [u8]>),
         is_exact: bool,
     ) -> Result<Option<Cow<'a, [u8]>>, Repeated> {
         let repeated = || Repeated(self.clone());
@@ -44,14 +45,16 @@ impl KeySource {
                 let headers = request.headers.iter().map(|header| (header.name, header.value));
                 header.find(headers).map_err(|_| repeated())?
             }
-            Self::Query(name) => request.parameters(name).at_most_one().map_err(|_| repeated())?,
+            Self::Query(name) => {
+                request.parameters(|own| own == &**name).at_most_one().map_err(|_| repeated())?
+            }
             // A browser sends a cookie twice if it was set for two paths or domains.
             Self::Cookie(name) => {
                 request.cookies(name).map(normal_cookie).dedup().at_most_one().map_err(|_| repeated())?
             }
             Self::Path => Some(respelled(path.clone(), |path| normal_path(path, is_exact))),
             Self::Host => Some(normal_host(request.host)),
-            Self::Method => Some(normal_method(request.method, is_exact)),
+            Self::Method => Some(respelled(method.clone(), |method| normal_method(method, is_exact))),
         };
         Ok(value.filter(|value| !value.is_empty()))
     }

@@ -41,8 +41,9 @@ pub struct Rules {
     /// Whether any enforced rule depends on a request's host, or on its path or query.
     pub reads_host: bool,
     pub reads_target: bool,
-    /// Whether any rule, even a shadow, depends on a request's path.
+    /// Whether any rule, even a shadow, depends on a request's path, or on its method.
     reads_path: bool,
+    reads_method: bool,
     index: Index,
 }
 
@@ -86,8 +87,9 @@ impl Rules {
         let enforced = || list.iter().filter(|rule| !rule.is_shadow);
         let (reads_host, reads_target) =
             (enforced().any(Rule::reads_host), enforced().any(Rule::reads_target));
-        let reads_path = list.iter().any(Rule::reads_path);
-        Self { list, clients, reads_host, reads_target, reads_path, index }
+        let (reads_path, reads_method) =
+            (list.iter().any(Rule::reads_path), list.iter().any(Rule::reads_method));
+        Self { list, clients, reads_host, reads_target, reads_path, reads_method, index }
     }
 
     /// One rule for every request, keyed by address.
@@ -110,24 +112,26 @@ impl Rules {
 
     /// The rules that apply to `request`, in the file's order.
     ///
-    /// A rule keyed by `path` is there once for each key that the path's readings give.
+    /// A rule keyed by `path` or `method` is there once for each key that the request's readings give.
     #[inline]
     pub fn matches<'a>(&self, request: &Request<'a>) -> Result<Hits<'a>, Repeated> {
         let mut hits = Hits::new();
-        let readings = reading::readings(if self.reads_path { request.target } else { b"" });
-        for &place in &self.index.find(request, &readings) {
+        let paths = reading::readings(if self.reads_path { request.target } else { b"" });
+        let both;
+        let methods: &[_] = match self.reads_method.then(|| request.method_override()).flatten() {
+            None => &[request.method.into()],
+            Some(named) => {
+                both = [request.method.into(), named];
+                &both
+            }
+        };
+        for &place in &self.index.find(request, methods, &paths) {
             let rule = &self.list[place];
             if matches!(request.client, Client::Address(address) if rule.exempts(address)) {
                 continue;
             }
             let first_hit = hits.len();
-            let has_many_keys = readings.len() > 1 && rule.is_keyed_by(&KeySource::Path);
-            for path in if has_many_keys { &readings[..] } else { &readings[..1] } {
-                let key = match self.key(rule, request, path) {
-                    Ok(Some(key)) => key,
-                    Err(repeated) if !rule.is_shadow => return Err(repeated),
-                    Ok(None) | Err(_) => break,
-                };
+            let added = self.each_key(rule, request, methods, &paths, |key| {
                 if hits[first_hit..].iter().all(|hit| hit.key != key) {
                     hits.push(Hit {
                         rule: place,
@@ -136,9 +140,37 @@ impl Rules {
                         key,
                     });
                 }
+            });
+            if !rule.is_shadow {
+                added?;
             }
         }
         Ok(hits)
+    }
+
+    /// Gives `take` the request's key under `rule`, for each reading that may have a key of its own.
+    #[inline]
+    fn each_key<'a>(
+        &self,
+        rule: &Rule,
+        request: &Request<'a>,
+        methods: &[Cow<'a, [u8]>],
+        paths: &[Cow<'a, [u8]>],
+        mut take: impl FnMut(RuleKey<'a>),
+    ) -> Result<(), Repeated> {
+        let count = |all: usize, source| if all > 1 && rule.is_keyed_by(source) { all } else { 1 };
+        let methods = &methods[..count(methods.len(), &KeySource::Method)];
+        if matches!(methods, [_, named] if **named == *ANY_METHOD) {
+            return Err(Repeated(KeySource::Method));
+        }
+        for method in methods {
+            for path in &paths[..count(paths.len(), &KeySource::Path)] {
+                if let Some(key) = self.key(rule, request, (method, path))? {
+                    take(key);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The request's key under `rule`, or `None` for a preflight that could not carry it.
@@ -147,11 +179,11 @@ impl Rules {
         &self,
         rule: &Rule,
         request: &Request<'a>,
-        path: &Cow<'a, [u8]>,
+        reading: (&Cow<'a, [u8]>, &Cow<'a, [u8]>),
     ) -> Result<Option<RuleKey<'a>>, Repeated> {
         let mut key = RuleKey::default();
         for source in rule.sources() {
-            key.0.push(match source.value(request, path, rule.matcher.is_exact)? {
+            key.0.push(match source.value(request, reading, rule.matcher.is_exact)? {
                 Some(value) => KeyPart::Text(value),
                 None if request.is_preflight && source.is_absent_from_preflights() => return Ok(None),
                 None => KeyPart::of_client(request.client, source, &self.clients),

@@ -90,8 +90,10 @@ impl Fields {
         // A preflight is known by its method, and is spared by rules that are keyed by a header.
         let needs_method = rules.list.iter().any(Rule::reads_method) || !headers.is_empty();
         let needs_host = rules.list.iter().any(Rule::reads_host);
-        let needs_target = needs_host || rules.list.iter().any(Rule::reads_target);
-        let needs_query = sources().any(|source| matches!(source, KeySource::Query(_)));
+        // The query may override the method.
+        let needs_query = rules.list.iter().any(Rule::reads_method)
+            || sources().any(|source| matches!(source, KeySource::Query(_)));
+        let needs_target = needs_host || needs_query || rules.list.iter().any(Rule::reads_target);
 
         let mut names = Self::usual().names;
         let if_needed = |is_needed, names| if is_needed { listed(names) } else { Vec::new() };

@@ -70,6 +70,14 @@ fn a_path_that_backends_read_differently_is_charged_to_each_reading() {
 }
 
 #[test]
+fn a_request_that_overrides_its_method_is_charged_to_both() {
+    let rules = keyed_by("'method'");
+    assert_eq!(keys(&rules, "::1 POST h /?_method=put", &[]).unwrap(), ["POST", "PUT"]);
+    assert_eq!(keys(&rules, "::1 GET h /", &["X-HTTP-Method-Override: HEAD"]).unwrap(), ["GET"]);
+    assert!(keys(&rules, "::1 POST h /?_method=put", &["X-HTTP-Method: DELETE"]).is_err());
+}
+
+#[test]
 fn a_cookie_is_one_key_however_it_is_sent() {
     let key = |headers: &[&str]| keys(&keyed_by("'cookie:sid'"), "192.0.2.1 GET h /", headers);
     let spellings: [&[_]; 4] = [

@@ -174,3 +174,33 @@ fn an_exception_applies_only_if_every_backend_would_route_the_request_there() {
     assert_applies(&except("host = 'H:80'"), &[], &["GET /"]);
     assert_applies(&except("host = 'other'"), &["GET /"], &[]);
 }
+
+#[test]
+fn a_method_override_is_a_second_reading_of_the_method() {
+    let rules = rules(
+        "[[rule]]\nname = 'delete'\nkey = 'ip'\nlimit = '1/s'\nmatch = { method = 'DELETE', path = '/a' }\n\
+         [[rule]]\nname = 'post'\nkey = 'ip'\nlimit = '1/s'\nmatch.method = 'POST'\n\
+         [[rule]]\nname = 'not-post'\nkey = 'ip'\nlimit = '1/s'\nexcept.method = 'POST'",
+    );
+    let cases = [
+        ("/a", "X-HTTP-Method-Override: DELETE", "delete post not-post"),
+        ("/a", "x_http_method: delete", "delete post not-post"),
+        ("/a", "X-Method-Override: PUT, DELETE", "delete post not-post"),
+        ("/a?_method=DELETE", "A: b", "delete post not-post"),
+        ("/a?x=1&%5Fmet%68od=%44elete+", "A: b", "delete post not-post"),
+        ("/a?+.method=DELETE", "A: b", "delete post not-post"),
+        ("/a?_method=PUT&_method=DELETE", "A: b", "delete post not-post"),
+        ("/a?_method=DELETE", "X-HTTP-Method: PUT", "delete post not-post"),
+        ("/b?_method=DELETE", "A: b", "post not-post"),
+        ("/a?_method=put", "X-HTTP-Method: PUT", "post not-post"),
+        ("/a?_method=post", "A: b", "post"),
+        ("/a?_method=&method=DELETE", "X-Method: DELETE", "post"),
+    ];
+    for (target, header, names) in cases {
+        let (line, (name, value)) = (format!("::1 POST h {target}"), header.split_once(": ").unwrap());
+        let headers = [Header { name, value: value.as_bytes() }];
+        let hits = rules.matches(&request(&line, &headers)).unwrap();
+        let matched: Vec<_> = hits.iter().map(|hit| &*rules.list[hit.rule].name).collect();
+        assert_eq!(matched.join(" "), names, "{target} {header}");
+    }
+}
