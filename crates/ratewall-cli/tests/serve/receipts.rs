@@ -81,3 +81,14 @@ fn servers_agree_again_after_redis_loses_its_data() {
     receipt(&newest);
     eventually("the old server has the new secret", || refund(&newest, receipt(&old)).status == 200);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_server_that_never_ran_a_receipts_policy_settles_its_cost_and_frees_its_slot() {
+    let redis = Redis::start();
+    let old = on(&redis.url(), &rule("api", "100/hour, 1 concurrent lease 10min", ""));
+    let new = on(&redis.url(), &rule("api", "100/hour, 1 concurrent lease 10min, 500/day", ""));
+    let settled = call(&new, "settle", json!({"receipt": receipt(&old), "cost": 40}));
+    assert_eq!(settled.json()["settled"], true);
+    assert_eq!(used(&new, json!({"key": "alice"})), [40, 0, 0]);
+}

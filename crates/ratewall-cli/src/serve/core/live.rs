@@ -29,15 +29,9 @@ pub struct Live {
 
 impl Live {
     /// `open` gives a limiter, of any policy, on the keys that a rule is to use.
-    pub(super) fn new(
-        rules: Rules,
-        before: Option<&Self>,
-        metrics: &Metrics,
-        mut open: impl FnMut(&Rule) -> AnyLimiter,
-    ) -> Self {
+    pub(super) fn new(rules: Rules, metrics: &Metrics, mut open: impl FnMut(&Rule) -> AnyLimiter) -> Self {
         let live_rule = |rule: &Rule| {
-            let before = before.and_then(|live| Some(&live.list[*live.positions.get(rule.name.as_bytes())?]));
-            LiveRule::new(rule, RuleState::new(&rule.name, rule.is_shadow, metrics), open(rule), before)
+            LiveRule::new(rule, RuleState::new(&rule.name, rule.is_shadow, metrics), open(rule))
         };
         let names = rules.list.iter().map(|rule| rule.name.as_bytes().into());
         Self {
@@ -112,16 +106,23 @@ impl Live {
         Action::on_key(Terms { under, verb: Verb::Check(1), anchor: None }, hit.key)
     }
 
-    /// A verb on the charge that a receipt names. It does nothing if this server has no such rule or windows.
+    /// A verb on the charge that a receipt names. It does nothing if this server has no such rule.
     pub(super) fn action_on(&self, receipt: Opened<'_>, verb: Verb) -> Action<'_> {
-        let under = self.positions.get(receipt.rule).and_then(|&position| {
-            let sent =
-                (!receipt.sent_limit.is_empty()).then(|| self.sent(position, &receipt.sent_limit).ok());
-            let listed = || self.list[position].marked(receipt.mark).map(LimiterRef::Listed);
-            sent.flatten().map(LimiterRef::Sent).or_else(listed)
-        });
+        let position = self.positions.get(receipt.rule);
+        let under = position.and_then(|&position| self.limiter_that_charged(position, &receipt.policy_text));
         let terms = under.map(|under| Terms { under, verb, anchor: receipt.anchor });
         terms.map_or_else(nothing, |terms| Action::on_receipt(terms, receipt.charge, receipt.id))
+    }
+
+    /// The limiter for a receipt's policy, which is the rule's, a caller's, or one that the rule once had.
+    fn limiter_that_charged(&self, position: usize, text: &[u8]) -> Option<LimiterRef<'_>> {
+        let limiters = &self.list[position].limiters;
+        if let Some(listed) = limiters.iter().find(|own| *own.policy_text == *text) {
+            return Some(LimiterRef::Listed(listed));
+        }
+        // Only a server can seal a receipt, so its windows need no check.
+        let former = || Some(limiters[0].with_policy(str::from_utf8(text).ok()?.parse().ok()?).into());
+        self.sent(position, text).ok().or_else(former).map(LimiterRef::Sent)
     }
 
     /// With no name, the rule is the only one, or the one named `default`.

@@ -2,40 +2,26 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use ratewall::program::Verb;
 use ratewall::{AnyLimiter, Limit, Policy};
 
 use super::error::DecideError;
 use super::options::policy_of;
-use super::rule_limiter::{PolicyMark, RuleLimiter, RuleState};
+use super::rule_limiter::{RuleLimiter, RuleState};
 use crate::rules::Rule;
-
-/// The most sets of windows that a rule remembers from before its reloads.
-const MAX_FORMER: usize = 64;
 
 /// The limiters of a rule share their keys.
 pub(super) struct LiveRule {
     /// One for each of the rule's policies, in their order.
     pub limiters: Box<[RuleLimiter]>,
-    /// One for each set of windows that the rule had and has lost, newest first, for the receipts given under them.
-    former: Box<[RuleLimiter]>,
 }
 
 impl LiveRule {
-    pub fn new(rule: &Rule, state: RuleState, store: AnyLimiter, before: Option<&Self>) -> Self {
+    pub fn new(rule: &Rule, state: RuleState, store: AnyLimiter) -> Self {
         let state = Arc::new(state);
-        let limiters: Box<[_]> =
-            rule.limiters(store).map(|limiter| RuleLimiter::new(state.clone(), limiter)).collect();
-        let mut windows: HashSet<_> = limiters.iter().map(|own| own.mark.windows).collect();
-        let lost = before.into_iter().flat_map(Self::all).filter(|old| windows.insert(old.mark.windows));
-        let former =
-            lost.take(MAX_FORMER).map(|old| limiters[0].with_policy(old.limiter.policy().clone())).collect();
-        Self { limiters, former }
-    }
-
-    fn all(&self) -> impl Iterator<Item = &RuleLimiter> {
-        self.limiters.iter().chain(&self.former)
+        Self {
+            limiters: rule.limiters(store).map(|limiter| RuleLimiter::new(state.clone(), limiter)).collect(),
+        }
     }
 
     #[inline]
@@ -59,13 +45,7 @@ impl LiveRule {
                 rule.policies[0]
             )));
         }
-        Ok(RuleLimiter { sent_text: text.into(), ..self.limiters[0].with_policy(policy) })
-    }
-
-    /// The limiter that a receipt is for, unless this server never ran its windows.
-    pub fn marked(&self, mark: PolicyMark) -> Option<&RuleLimiter> {
-        let exact = self.limiters.iter().find(|own| own.mark == mark);
-        exact.or_else(|| self.all().find(|own| own.mark.windows == mark.windows))
+        Ok(self.limiters[0].with_policy(policy))
     }
 
     /// The verb that forgets only the block or the limit that `only` names, and a limiter that has that limit.

@@ -1,6 +1,7 @@
 //! Receipts as text, which only a server on the same store can make or read.
 //!
-//! A receipt is `RULE.` and then, in base64: an id, the sealed contents and the seal's tag.
+//! A receipt is `RULE.` and then, in base64: an id, the sealed contents and the seal's tag. The contents are
+//! the library's receipt, the policy's text and, if the check had an anchor, a zero byte and that time.
 //! A check stores nothing for its receipt. Using the receipt spends the id, in the store.
 
 use std::ops::Range;
@@ -14,12 +15,12 @@ use ring::aead::{Aad, MAX_TAG_LEN, NONCE_LEN, Nonce};
 use smallvec::SmallVec;
 
 use super::answer::Answer;
-use super::rule_limiter::PolicyMark;
 use super::secrets::Secrets;
 
 const CHARGE: Range<usize> = NONCE_LEN..NONCE_LEN + 48;
-const MARK: Range<usize> = CHARGE.end..CHARGE.end + 8;
-const NO_ANCHOR: i64 = i64::MIN;
+
+/// Holds a receipt under any usual policy without allocating.
+type Buffer = SmallVec<[u8; 160]>;
 
 pub struct Receipts {
     pub(super) secrets: Secrets,
@@ -30,10 +31,8 @@ pub(super) struct Opened<'t> {
     pub rule: &'t [u8],
     pub id: u128,
     pub charge: Receipt,
-    pub mark: PolicyMark,
+    pub policy_text: Buffer,
     pub anchor: Option<SystemTime>,
-    /// The policy that the caller sent with its check, or nothing.
-    pub sent_limit: Vec<u8>,
 }
 
 impl Receipts {
@@ -43,15 +42,14 @@ impl Receipts {
     pub fn write(&self, Answer { terms, decision }: &mut Answer<'_>, out: &mut Vec<u8>) -> bool {
         let Some(charge) = decision.take_receipt() else { return false };
         let (under, id) = (&*terms.under, terms.under.rule.next_receipt_id());
-        let mut bytes = SmallVec::from_buf_and_len([0; 160], MARK.end);
+        let mut bytes = Buffer::from_buf_and_len([0; _], CHARGE.end);
         bytes[..NONCE_LEN].copy_from_slice(&id);
         bytes[CHARGE].copy_from_slice(&charge.into_bytes());
-        bytes[MARK].copy_from_slice([under.mark.windows, under.mark.whole].as_flattened());
-        // A settle may charge more, so it needs the terms that the check had.
-        if terms.anchor.is_some() || !under.sent_text.is_empty() {
-            let anchor = terms.anchor.and_then(|time| Timestamp::try_from(time).ok());
-            bytes.extend_from_slice(&anchor.map_or(NO_ANCHOR, Timestamp::as_microsecond).to_le_bytes());
-            bytes.extend_from_slice(&under.sent_text);
+        // A settle may charge more, so it needs the policy and anchor that the check had, whatever the rules are by then.
+        bytes.extend_from_slice(&under.policy_text);
+        if let Some(anchor) = terms.anchor.and_then(|time| Timestamp::try_from(time).ok()) {
+            bytes.push(0);
+            bytes.extend_from_slice(&anchor.as_microsecond().to_le_bytes());
         }
         let (nonce, rule) = (Nonce::assume_unique_for_key(id), under.rule.name.as_bytes());
         let contents = &mut bytes[NONCE_LEN..];
@@ -74,24 +72,21 @@ impl Receipts {
         let bytes = BASE64.decode(&encoded[1..]).ok()?;
         let (id, sealed) = bytes.split_first_chunk::<NONCE_LEN>()?;
         let contents = self.secrets.open_with(|cipher| {
-            let mut contents = SmallVec::<[u8; 160]>::from_slice(sealed);
+            let mut contents = Buffer::from_slice(sealed);
             cipher.open_in_place(Nonce::assume_unique_for_key(*id), Aad::from(rule), &mut contents).ok()?;
             contents.truncate(sealed.len() - MAX_TAG_LEN);
             Some(contents)
         })?;
         let (charge, rest) = contents.split_first_chunk()?;
-        let (windows, rest) = rest.split_first_chunk()?;
-        let (whole, rest) = rest.split_first_chunk()?;
-        let (anchor, sent_limit) = rest
-            .split_first_chunk()
-            .map_or((NO_ANCHOR, rest), |(anchor, limit)| (i64::from_le_bytes(*anchor), limit));
+        let (policy_text, anchor) = rest.split_at(memchr::memchr(0, rest).unwrap_or(rest.len()));
+        let anchor =
+            anchor.last_chunk().map(|&micros| Timestamp::from_microsecond(i64::from_le_bytes(micros)));
         Some(Opened {
             rule,
             id: id.iter().fold(0, |id, &byte| id << 8 | u128::from(byte)),
             charge: Receipt::from_bytes(*charge),
-            mark: PolicyMark { windows: *windows, whole: *whole },
-            anchor: Timestamp::from_microsecond(anchor).and_then(SystemTime::try_from).ok(),
-            sent_limit: sent_limit.to_vec(),
+            policy_text: Buffer::from_slice(policy_text),
+            anchor: anchor.and_then(|time| time.and_then(SystemTime::try_from).ok()),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ratewall::http::Quota;
-use ratewall::{AnyLimiter, Limit, Policy};
+use ratewall::{AnyLimiter, Policy};
 
 use super::metrics::{Metrics, RuleCounters};
 use super::recent::Recent;
@@ -15,9 +15,8 @@ pub struct RuleLimiter {
     pub(super) limiter: AnyLimiter,
     /// The policy as HTTP clients are told of it.
     pub(super) quota: Quota,
-    pub(super) mark: PolicyMark,
-    /// The policy as a caller sent it in `limit`, or nothing.
-    pub(super) sent_text: Box<[u8]>,
+    /// The policy as its receipts name it.
+    pub(super) policy_text: Box<[u8]>,
 }
 
 /// What the limiters of one rule share.
@@ -57,30 +56,12 @@ impl RuleState {
 
 impl RuleLimiter {
     pub(super) fn new(rule: Arc<RuleState>, limiter: AnyLimiter) -> Self {
-        let (quota, mark) = (Quota::new(&rule.name, limiter.policy()), PolicyMark::of(limiter.policy()));
-        Self { rule, limiter, quota, mark, sent_text: Box::default() }
+        let (quota, text) = (Quota::new(&rule.name, limiter.policy()), limiter.policy().to_string());
+        Self { rule, limiter, quota, policy_text: text.into_bytes().into() }
     }
 
     /// A limiter with the same rule and keys.
     pub fn with_policy(&self, policy: Policy) -> Self {
         Self::new(self.rule.clone(), self.limiter.with_policy(policy))
-    }
-}
-
-/// Lets a receipt find the policy that was charged, in another process or after a reload.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct PolicyMark {
-    /// A hash of the algorithms and windows, which must be the same.
-    pub windows: [u8; 4],
-    /// A hash of the counts too, which may have changed.
-    pub whole: [u8; 4],
-}
-
-impl PolicyMark {
-    fn of(policy: &Policy) -> Self {
-        let hash = |text: String| crc32fast::hash(text.as_bytes());
-        let window = |limit: &Limit| hash(format!("{} {}", limit.algorithm(), limit.window().as_millis()));
-        let windows = policy.limits().iter().map(window).fold(0, u32::wrapping_add);
-        Self { windows: windows.to_le_bytes(), whole: hash(policy.to_string()).to_le_bytes() }
     }
 }

@@ -41,7 +41,7 @@ impl Server {
     pub fn new(rules: Rules, store: Store, token: Option<Token>, max_connections: u32) -> Self {
         let metrics = Metrics::new(store.is_shared());
         let shared = if let Store::Redis(redis) = &store { Some(redis.clone()) } else { None };
-        let live = Live::new(rules, None, &metrics, |rule| store.open(&rule.name, rule.policies[0].clone()));
+        let live = Live::new(rules, &metrics, |rule| store.open(&rule.name, rule.policies[0].clone()));
         Self {
             live: ArcSwap::from_pointee(live),
             domains: ArcSwap::default(),
@@ -121,7 +121,7 @@ impl Server {
                 .remove(&*rule.name)
                 .unwrap_or_else(|| self.store.open(&rule.name, rule.policies[0].clone()))
         };
-        self.live.store(Arc::new(Live::new(rules, Some(&self.live()), &self.metrics, open)));
+        self.live.store(Arc::new(Live::new(rules, &self.metrics, open)));
         retired.keys().for_each(|name| self.metrics.forget(name));
     }
 
