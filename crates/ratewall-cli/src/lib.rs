@@ -4,6 +4,9 @@
 
 mod envoy;
 mod failure;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
 mod net;
 mod playground;
 mod printable;

@@ -31,6 +31,8 @@ use crate::failure::Failure;
 use crate::rules::Rules;
 pub use args::Args;
 use decide::Pass;
+#[cfg(feature = "fuzzing")]
+pub use read::fuzz;
 use report::Report;
 use timeline::Timeline;
 

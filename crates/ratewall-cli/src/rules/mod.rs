@@ -4,6 +4,8 @@
 
 mod args;
 mod file;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod index;
 mod key;
 mod limiters;

@@ -243,6 +243,23 @@ fn is_latin1_space(byte: u8) -> bool {
     matches!(byte, 0x85 | 0xa0)
 }
 
+/// The [`readings`], having checked them against every backend's, taken with no shortcut.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn checked_readings(target: &[u8]) -> Readings<'_> {
+    let (path, readings) = (raw_path(target), readings(target));
+    if !path.is_empty() {
+        assert_eq!(readings[0], usual_reading(target), "{}", target.escape_ascii());
+        let in_full = BACKENDS.map(|habits| read(path, habits));
+        let mut expected: Vec<_> = in_full.iter().flat_map(|path| [path.into(), squeezed(path)]).collect();
+        let mut found = readings.to_vec();
+        expected.sort();
+        expected.dedup();
+        found.sort();
+        assert_eq!(found, expected, "{}", target.escape_ascii());
+    }
+    readings
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -287,15 +304,7 @@ mod tests {
         for _ in 0..20_000 {
             let mut path = vec![b'/'];
             (0..random.usize(..8)).for_each(|_| path.extend(pieces[random.usize(..pieces.len())]));
-            let in_full = BACKENDS.map(|habits| read(&path, habits));
-            let mut expected: Vec<_> =
-                in_full.iter().flat_map(|path| [path.into(), squeezed(path)]).collect();
-            let mut found = readings(&path).into_vec();
-            assert_eq!(found[0], usual_reading(&path), "{}", path.escape_ascii());
-            expected.sort();
-            expected.dedup();
-            found.sort();
-            assert_eq!(found, expected, "{}", path.escape_ascii());
+            checked_readings(&path);
         }
     }
 }

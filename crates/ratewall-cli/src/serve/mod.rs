@@ -7,6 +7,8 @@ mod args;
 mod core;
 mod envoy;
 mod expiry;
+#[cfg(feature = "fuzzing")]
+mod fuzz;
 mod grpc;
 mod http;
 mod listener;
@@ -33,6 +35,8 @@ use listener::Listeners;
 use reload::{Content, Source};
 use signals::{Hangups, Stops};
 use status::Status;
+#[cfg(feature = "fuzzing")]
+pub use {grpc::fuzz::call as fuzz_grpc, resp::fuzz::commands as fuzz_resp};
 
 /// How long a stop waits for requests in progress; well inside the 10 s that Docker allows.
 const GRACE: Duration = Duration::from_secs(5);

@@ -70,6 +70,7 @@ async fn a_bad_call_gets_a_status_and_the_connection_goes_on() {
         (good[..good.len() - 1].to_vec(), 3, "exactly one whole message"),
         (good.repeat(2), 3, "exactly one whole message"),
         ([&[1], &good[1..]].concat(), 12, "without compression"),
+        ([&[2], &good[1..]].concat(), 12, "without compression"),
         (framed(b"\xff\xff"), 3, "failed to decode"),
         (framed(&[]), 3, "the domain is empty"),
         (framed(&[field(1, b"shop"), field(2, &[]).repeat(10_000)].concat()), 3, "1 to 256 descriptors"),

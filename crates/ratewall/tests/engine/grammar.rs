@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use ratewall::{Algorithm, ErrorKind, Limit, Policy};
+use ratewall::{Algorithm, Limit, Policy};
+
+use crate::policy_text::checked_parse;
 
 fn random_policy(random: &mut Rng) -> Option<Policy> {
     let count = |random: &mut Rng| 10_u64.pow(random.u32(..=12)) - random.u64(..2);
@@ -119,11 +121,8 @@ fn an_error_names_the_part_at_fault_and_shows_a_valid_policy() {
         ("10/\u{1b}[2J", "found \"\\u{1b}[2J\""),
         (&" ".repeat(5000), "over 4096 bytes"),
     ] {
-        let error = text.parse::<Policy>().unwrap_err();
-        let message = error.to_string();
-        assert!(error.kind() == ErrorKind::InvalidPolicy && message.contains(cause), "{message}");
-        let example = message.rsplit('"').nth(1).unwrap();
-        assert!(example.parse::<Policy>().is_ok(), "{message}");
+        let message = checked_parse(text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
     }
 }
 
@@ -145,7 +144,7 @@ fn a_hint_keeps_the_writers_numbers() {
 }
 
 #[test]
-fn no_text_panics() {
+fn any_text_prints_back_or_gets_a_valid_example() {
     let pieces = [
         "1",
         "0",
@@ -175,7 +174,7 @@ fn no_text_panics() {
     ];
     let mut random = Rng::with_seed(2);
     let mut text = || (0..random.usize(..12)).map(|_| random.choice(pieces).unwrap()).collect::<String>();
-    let valid = (0..100_000).filter(|_| text().parse::<Policy>().is_ok()).count();
+    let valid = (0..100_000).filter(|_| checked_parse(&text()).is_ok()).count();
     assert!(valid > 0);
 }
 

@@ -5,6 +5,7 @@ mod definitions;
 mod grammar;
 mod memory;
 mod model;
+mod policy_text;
 mod threads;
 mod waiting;
 

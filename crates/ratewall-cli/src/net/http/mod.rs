@@ -12,6 +12,8 @@ use http::StatusCode;
 use super::connection::{Connection, Ended};
 pub use problem::Problem;
 pub use request::Request;
+#[cfg(feature = "fuzzing")]
+pub use request::fuzz;
 use request::{MAX_HEADERS, Parsed, Unfinished};
 pub use response::{JSON, Responder};
 

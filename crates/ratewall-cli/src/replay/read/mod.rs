@@ -5,8 +5,8 @@ mod detect;
 mod fields;
 mod file;
 mod format;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod json_lines;
 mod known;
 mod log_format;

@@ -2,6 +2,8 @@
 //!
 //! A connection's calls all run in its own task, so the answers to those that arrive together leave in one write.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod health;
 mod methods;
 mod status;

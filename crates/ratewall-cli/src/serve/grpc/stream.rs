@@ -30,7 +30,7 @@ pub async fn receive<M: Message + Default>(body: &mut RecvStream, timeout: Durat
             .await
             .map_err(|_| Status::new(Code::DeadlineExceeded, "the message came too slowly"))??,
     };
-    if bytes.try_get_u8() == Ok(1) {
+    if bytes.try_get_u8().is_ok_and(|compressed| compressed != 0) {
         return Err(Status::new(Code::Unimplemented, "send the message without compression"));
     }
     if bytes.try_get_u32() != Ok(bytes.len() as u32) {

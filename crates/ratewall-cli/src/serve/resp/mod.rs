@@ -9,6 +9,8 @@ mod batch;
 mod command;
 mod form;
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod replies;
 mod session;
 mod throttle;

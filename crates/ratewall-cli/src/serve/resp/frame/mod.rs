@@ -3,6 +3,8 @@
 //! The RESP crates read every type that a server may send, and allocate for each
 //! frame. A server receives only flat lists of strings, which need neither.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 #[cfg(test)]
 mod tests;
 

@@ -47,13 +47,9 @@ fn damaged_input_is_refused_or_read_as_another_parser_reads_it() {
                 _ => drop(bytes.remove(at)),
             }
         }
-        let whole = read(&bytes);
-        // How the network cuts the bytes up never changes what they mean.
-        let part = read(&bytes[..random.usize(..=bytes.len())]);
-        assert!(part == whole || part == Err(Stop::Unfinished), "{}", bytes.escape_ascii());
-        match whole {
+        match fuzz::first_command(&bytes, random.usize(..=bytes.len())) {
             Ok((length, words)) if bytes[0] == b'*' => {
-                let strings = words.into_iter().map(redis::Value::BulkString).collect();
+                let strings = words.iter().map(|word| redis::Value::BulkString(word.to_vec())).collect();
                 assert_eq!(redis::parse_redis_value(&bytes[..length]), Ok(redis::Value::Array(strings)));
                 accepted += 1;
             }
