@@ -95,6 +95,20 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_count_is_any_number_that_is_whole() {
+    let read = |count| {
+        validate_one(&shop(&[&format!("key: a, rate_limit: {{unit: day, requests_per_unit: {count}}}")]))
+    };
+    for count in ["1500000", "1_500_000", "1.5e+06", "1500000.0", "'1500000'"] {
+        assert!(read(count).unwrap().ends_with(" 1500000/day\n"), "{count}");
+    }
+    // YAML's versions disagree on whether 010 is eight or ten.
+    for count in ["1.5", "1e10", "'1,000'", "ten", "010", "[1]"] {
+        assert!(read(count).unwrap_err().contains(":3:"), "{count}");
+    }
+}
+
+#[test]
 fn a_value_is_the_text_that_was_written() {
     let values = ["007", "1.50", "true", "no", "0x10", "1e3"];
     let descriptors = values.map(|value| hourly(&format!("key: k, value: {value}"), 1));

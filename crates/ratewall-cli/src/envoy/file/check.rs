@@ -104,15 +104,30 @@ impl<'a> Tree<'a> {
 
 fn rate(written: &Spanned<RateLimit>) -> Result<Option<Rate>, Mistake> {
     let RateLimit { unit, requests_per_unit, unlimited, .. } = &written.value;
+    let count = requests_per_unit.as_ref().map_or(Ok(0), count)?;
     let place = unit.as_ref().map_or(written.referenced, |unit| unit.referenced);
     match (unit.as_ref().and_then(|unit| Unit::named(&unit.value)), *unlimited == Some(true)) {
-        (Some(unit), false) => Ok(Some(Rate { count: requests_per_unit.unwrap_or(0), unit })),
+        (Some(unit), false) => Ok(Some(Rate { count, unit })),
         (None, true) => Ok(None),
         (Some(_), true) => {
             Err(Mistake::at(place, "an unlimited rate_limit has no unit; remove one of the two"))
         }
         (None, false) => Err(Mistake::at(place, format!("a rate_limit needs a unit: {}", Unit::CHOICES))),
     }
+}
+
+/// Helm writes a million as `1e+06`, and envoyproxy/ratelimit reads that. It takes `010` for eight.
+fn count(written: &Spanned<String>) -> Result<u32, Mistake> {
+    let digits = written.value.replace('_', "");
+    let is_octal = matches!(digits.trim_start_matches('+').as_bytes(), [b'0', b'0'..=b'9', ..]);
+    let whole = digits.parse().ok().filter(|&count: &f64| !is_octal && f64::from(count as u32) == count);
+    whole.map(|count| count as u32).ok_or_else(|| {
+        let message = format!(
+            "requests_per_unit is a whole number from 0 to {}, with no commas or leading zeros",
+            u32::MAX
+        );
+        Mistake::at(written.referenced, message)
+    })
 }
 
 fn text(written: &Spanned<Option<String>>) -> &str {

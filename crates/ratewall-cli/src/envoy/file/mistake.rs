@@ -37,12 +37,6 @@ impl From<Error> for Mistake {
             Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => format!(
                 "with their aliases written out, the files hold at most {MAX_NODES} items and {MAX_MEBIBYTES} MiB"
             ),
-            Error::InvalidScalar { ty: "u32", .. } => {
-                format!(
-                    "requests_per_unit is a whole number from 0 to {}, with no commas or quotes",
-                    u32::MAX
-                )
-            }
             Error::InvalidScalar { ty: "boolean", .. } => "write true or false".to_owned(),
             Error::UnknownAnchor { .. } => {
                 r#"no anchor has this name; a value that starts with * needs quotes, as in "*.pdf""#

@@ -30,7 +30,7 @@ pub struct Descriptor {
 #[serde(deny_unknown_fields)]
 pub struct RateLimit {
     pub unit: Option<Spanned<String>>,
-    pub requests_per_unit: Option<u32>,
+    pub requests_per_unit: Option<Spanned<String>>,
     pub unlimited: Option<bool>,
     pub name: Option<String>,
     pub replaces: Option<Vec<Replaced>>,
