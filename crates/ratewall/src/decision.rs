@@ -70,11 +70,10 @@ thread_local!(static SPARE_LIST: Cell<Option<StandingList>> = const { Cell::new(
 
 impl Standings {
     #[inline]
-    fn new(standings: impl Iterator<Item = Standing>) -> Self {
+    fn spare_list() -> StandingList {
         let mut list = SPARE_LIST.try_with(Cell::take).ok().flatten().unwrap_or_default();
         list.clear();
-        standings.for_each(|standing| list.push(standing));
-        Self(Some(list))
+        list
     }
 
     #[inline]
@@ -107,18 +106,26 @@ pub enum Denial {
 
 impl Decision {
     /// There is a standing for each limit of the policy. It is allowed if they all had room.
-    #[inline(always)]
     pub(crate) fn new(mut standings: impl ExactSizeIterator<Item = Standing>, detail: Detail) -> Self {
-        const NEVER_EMPTY: &str = "a policy has a limit";
-        if standings.len() == 1 {
-            return Self::single(standings.next().expect(NEVER_EMPTY), detail);
+        Self::from_fn(standings.len(), |_| standings.next().expect("they were counted"), detail)
+    }
+
+    /// As [`new`](Self::new), from the standing at each position of a policy of so many `limits`.
+    #[inline(always)]
+    pub(crate) fn from_fn(
+        limits: usize,
+        mut standing_at: impl FnMut(usize) -> Standing,
+        detail: Detail,
+    ) -> Self {
+        if limits == 1 {
+            return Self::single(standing_at(0), detail);
         }
-        let several = Standings::new(standings);
-        let binding = *several
-            .get()
-            .and_then(|all| all.iter().min_by_key(|standing| standing.slack()))
-            .expect(NEVER_EMPTY);
-        Self { several, ..Self::single(binding, detail) }
+        let mut list = Standings::spare_list();
+        for position in 0..limits {
+            list.push(standing_at(position));
+        }
+        let binding = *list.iter().min_by_key(|standing| standing.slack()).expect("a policy has a limit");
+        Self { several: Standings(Some(list)), ..Self::single(binding, detail) }
     }
 
     #[inline]
@@ -130,6 +137,19 @@ impl Decision {
     /// A decision that is denied for a reason that its figures do not show.
     pub(crate) fn refused(standings: impl ExactSizeIterator<Item = Standing>, verdict: Verdict) -> Self {
         Self { verdict, ..Self::new(standings, Detail::NONE) }
+    }
+
+    /// The same figures, for a key that the store has no room for.
+    #[cold]
+    pub(crate) fn unstored(self) -> Self {
+        Self::refused(self.standings().iter().map(|standing| standing.unstored()), Verdict::StoreFull)
+    }
+
+    /// With nothing to be had from any limit for `wait`.
+    #[cold]
+    pub(crate) fn withheld_for(mut self, wait: Micros) -> Self {
+        let detail = std::mem::replace(&mut self.detail, Detail::NONE);
+        Self::new(self.standings().iter().map(|standing| standing.withheld_for(wait)), detail)
     }
 
     /// The same denial, as it is `elapsed` later.
@@ -258,8 +278,7 @@ impl Clone for Decision {
             Detail::Uncharged { given_back, blocked_for } => Detail::Uncharged { given_back, blocked_for },
             Detail::Charged(_) => Detail::NONE,
         };
-        let several = self.several.get().map_or(Standings(None), |all| Standings::new(all.iter().copied()));
-        Self { several, detail, ..*self }
+        Self { several: Standings(self.several.0.clone()), detail, ..*self }
     }
 }
 

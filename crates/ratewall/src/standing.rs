@@ -76,18 +76,10 @@ impl Standing {
         }
     }
 
-    /// The same figures, read one by one and not copied as a block.
+    /// The same figures, with a concurrent limit's waits cut short. They are read one by one and not copied as a block.
     #[inline(always)]
     pub(crate) fn restated(&self, limit: &Limit) -> Self {
-        let Self { used, retry, refill, reset, .. } = *self;
-        Self {
-            used,
-            remaining: limit.capacity.saturating_sub(used),
-            retry,
-            refill,
-            reset,
-            ..Self::unused(limit)
-        }
+        Self::new(limit, self.used, self.retry, self.refill, self.reset)
     }
 
     /// With nothing to be had for `wait`, whatever the usage.

@@ -4,14 +4,16 @@
 //! what room it [needs](Step::need), what [`Effect`] it has on each limit and what it does to a block,
 //! and hands back an [`Outcome`], from which the step makes its [`Decision`].
 
+use std::hash::Hash;
 use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
+use crate::algorithm::Charge;
 use crate::clock::{Micros, micros};
 use crate::decision::Detail;
 use crate::key::{self, StoredKey};
-use crate::policy::Anchor;
 use crate::policy::span::{HOUR, MAX_WAIT};
+use crate::policy::{Anchor, MAX_LIMITS};
 use crate::receipt::Claim;
 use crate::{Algorithm, Decision, Key, Limit, Policy, Receipt, Standing};
 
@@ -93,6 +95,30 @@ pub(crate) enum BlockEffect {
     /// Of this end and a running block's, the later wins.
     Impose(Micros),
     Lift,
+}
+
+/// The room that a step needs in each limit of its policy.
+pub(crate) type Needs = [u64; MAX_LIMITS];
+
+/// What each step needs when they are applied in order: its own room, and that of the earlier steps on the
+/// same state. Each comes with a name for its store, and its limiter's policy.
+pub(crate) fn needs<'a>(
+    steps: impl ExactSizeIterator<Item = (impl Copy + Eq + Hash, &'a Policy, &'a Step)>,
+) -> Vec<Needs> {
+    let (mut sums, is_alone) = (foldhash::HashMap::<_, u64>::default(), steps.len() == 1);
+    let needs = steps.map(|(store, policy, step)| {
+        let mut needs = Needs::default();
+        for (need, limit) in needs.iter_mut().zip(policy.limits()) {
+            *need = step.need(limit);
+            if !is_alone {
+                let sum = sums.entry((store, step.key, limit.track())).or_default();
+                *sum = sum.saturating_add(*need);
+                *need = *sum;
+            }
+        }
+        needs
+    });
+    needs.collect()
 }
 
 /// What became of a step, besides its limits' figures.
@@ -193,8 +219,7 @@ impl Step {
     #[inline]
     pub(crate) fn need(&self, limit: &Limit) -> u64 {
         match self.verb {
-            Verb::Check(_) | Verb::Peek(_) if limit.is_concurrent() => 1,
-            Verb::Check(cost) | Verb::Peek(cost) => cost,
+            Verb::Check(cost) | Verb::Peek(cost) => limit.need(cost),
             _ => 0,
         }
     }
@@ -227,6 +252,12 @@ impl Step {
             (Verb::ResetLimit(only), _) if only == position => Effect::Clear,
             _ => Effect::Keep,
         }
+    }
+
+    /// What it has a state record for [`Effect::Record`].
+    #[inline]
+    pub(crate) fn charge(&self, now: Micros, cost: u64) -> Charge {
+        Charge { now, cost, stagger: self.stagger, anchor: self.anchor }
     }
 
     #[inline]
@@ -265,12 +296,12 @@ impl Step {
         }
     }
 
-    /// The decision, from each limit's standing for [`need_after`](Self::need_after).
+    /// The decision, from the standing at each position of the policy for [`need_after`](Self::need_after).
     #[inline(always)]
     pub(crate) fn decision(
         &self,
         policy: &Policy,
-        standings: impl ExactSizeIterator<Item = Standing>,
+        standing_at: impl FnMut(usize) -> Standing,
         Outcome { went_ahead, now, scope, mark, given_back, blocked_for }: Outcome,
     ) -> Decision {
         let claim = match self.verb {
@@ -284,9 +315,8 @@ impl Step {
             Detail::Charged(Receipt::new(self.key, claim))
         });
         let shows_block = blocked_for > 0 && !matches!(self.verb, Verb::Usage | Verb::Block(_));
-        let shown =
-            |standing: Standing| if shows_block { standing.withheld_for(blocked_for) } else { standing };
-        Decision::new(standings.map(shown), detail)
+        let decision = Decision::from_fn(policy.limits().len(), standing_at, detail);
+        if shows_block { decision.withheld_for(blocked_for) } else { decision }
     }
 
     /// The refund of a check that was charged although another beside it was denied. It takes the receipt.

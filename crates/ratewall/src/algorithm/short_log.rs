@@ -194,7 +194,7 @@ impl ShortLog {
     }
 
     /// Records `cost` if there is room for it in this form, and says whether there was.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_record(&mut self, limit: &Limit, now: Micros, cost: u64) -> bool {
         with_layout!(limit.window, |layout| {
             self.add(layout, limit, now, cost, self.live(layout, limit.window, now)).is_some()
@@ -287,26 +287,55 @@ impl ShortLog {
     }
 }
 
+/// A log with its live runs worked out once, for all the figures of one moment.
+struct Reading<'a>(&'a ShortLog, Layout, Live);
+
+impl Meter for Reading<'_> {
+    #[inline(always)]
+    fn used(&self, _: &Limit, _: Micros) -> u64 {
+        self.2.used
+    }
+
+    #[inline(always)]
+    fn wait_until(&self, limit: &Limit, _: Micros, target: u64) -> Micros {
+        let Self(log, layout, live) = *self;
+        // The two usual questions need no search, whose length the CPU cannot predict.
+        let age = match target {
+            0 => live.elapsed,
+            _ if target + 1 == live.used => live.oldest_age,
+            _ => live.elapsed + log.age_of_run_above(layout, target),
+        };
+        limit.window - age
+    }
+}
+
+impl ShortLog {
+    #[inline(always)]
+    fn read(&self, layout: Layout, limit: &Limit, now: Micros) -> Reading<'_> {
+        Reading(self, layout, self.live(layout, limit.window, now))
+    }
+
+    /// The age of the run that takes the total, counted from the newest, above `target`.
+    #[cold]
+    fn age_of_run_above(&self, layout: Layout, target: u64) -> Micros {
+        let index = (0..layout.runs).find(|&index| self.get(layout, index).1 > target);
+        index.filter(|&index| index > 0).map_or(0, |index| self.get(layout, index).0)
+    }
+}
+
 impl Meter for ShortLog {
     #[inline(always)]
     fn used(&self, limit: &Limit, now: Micros) -> u64 {
         with_layout!(limit.window, |layout| self.live(layout, limit.window, now).used)
     }
 
-    #[inline(always)]
     fn wait_until(&self, limit: &Limit, now: Micros, target: u64) -> Micros {
-        with_layout!(limit.window, |layout| {
-            let live = self.live(layout, limit.window, now);
-            // The two usual questions need no search, whose length the CPU cannot predict.
-            if target == 0 {
-                return limit.window - live.elapsed;
-            } else if target + 1 == live.used {
-                return limit.window - live.oldest_age;
-            }
-            let last_to_leave = (0..layout.runs).find(|&index| self.get(layout, index).1 > target);
-            let age = last_to_leave.filter(|&index| index > 0).map_or(0, |index| self.get(layout, index).0);
-            self.newest() - age + limit.window - now
-        })
+        self.read(Layout::of(limit.window), limit, now).wait_until(limit, now, target)
+    }
+
+    #[inline(always)]
+    fn standing(&self, limit: &Limit, now: Micros, need: u64) -> Standing {
+        with_layout!(limit.window, |layout| self.read(layout, limit, now).standing(limit, now, need))
     }
 }
 

@@ -51,9 +51,8 @@ impl State {
         }
     }
 
-    /// Decides and records a check in one pass, if that reads nothing outside the state and does
-    /// not bring its expiry forward. Otherwise it declines, and changes nothing.
-    /// `date` gives the time for a calendar limit.
+    /// Decides and records a check in one pass. It declines, and changes nothing, if the state was written
+    /// after `now` or would expire sooner than it was going to. `date` gives the time for a calendar limit.
     #[inline(always)]
     pub(crate) fn try_check(
         &mut self,
@@ -62,43 +61,82 @@ impl State {
         cost: u64,
         date: impl FnOnce() -> Micros,
     ) -> Option<Standing> {
-        match self {
+        let standing = match self {
             Self::ShortLog(log) => log.try_check(limit, now, cost),
             Self::StrictWindow(log) => log.try_check(limit, now, cost),
-            _ => {
-                let now = if limit.is_calendar() { date() } else { now };
-                // Made again here, the standing of the logs above can stay in registers.
-                self.try_check_counter(limit, now, cost).map(|standing| standing.restated(limit))
-            }
+            _ => None,
+        };
+        if standing.is_some() {
+            return standing;
         }
+        let now = if limit.is_calendar() { date() } else { now };
+        // Made again here, the standing of the logs above can stay in registers.
+        self.try_check_further(limit, now, cost).map(|standing| standing.restated(limit))
     }
 
     #[inline(never)]
-    fn try_check_counter(&mut self, limit: &Limit, now: Micros, cost: u64) -> Option<Standing> {
+    fn try_check_further(&mut self, limit: &Limit, now: Micros, cost: u64) -> Option<Standing> {
+        /// `record` says whether it could.
         #[inline(always)]
-        fn try_check(
+        fn check<L: Ledger>(
+            ledger: &mut L,
+            limit: &Limit,
+            charge: Charge,
+            record: impl FnOnce(&mut L) -> bool,
+        ) -> Option<Standing> {
+            let Charge { now, cost, .. } = charge;
+            now.checked_sub(ledger.written_at())?;
+            let has_room = ledger.used(limit, now).saturating_add(cost) <= limit.capacity;
+            (!has_room || record(ledger))
+                .then(|| ledger.standing(limit, now, if has_room { 0 } else { cost }))
+        }
+
+        #[inline(always)]
+        fn check_counter(
             counter: &mut (impl Ledger + Clone),
             limit: &Limit,
-            now: Micros,
-            cost: u64,
+            charge: Charge,
         ) -> Option<Standing> {
-            now.checked_sub(counter.written_at())?;
-            if counter.used(limit, now).saturating_add(cost) > limit.capacity {
-                return Some(counter.standing(limit, now, cost));
-            }
-            let mut charged = counter.clone();
-            charged.record(limit, Charge { now, cost, stagger: 0, anchor: None });
-            (charged.expires_at(limit.window) >= counter.expires_at(limit.window)).then(|| {
-                *counter = charged;
-                counter.standing(limit, now, 0)
+            check(counter, limit, charge, |counter| {
+                let mut charged = counter.clone();
+                charged.record(limit, charge);
+                let keeps_expiry = charged.expires_at(limit.window) >= counter.expires_at(limit.window);
+                if keeps_expiry {
+                    *counter = charged;
+                }
+                keeps_expiry
             })
         }
+
+        let charge = Charge { now, cost, stagger: 0, anchor: None };
         match self {
-            Self::FixedWindow(counter) => try_check(counter, limit, now, cost),
-            Self::SlidingCounter(counter) => try_check(counter, limit, now, cost),
-            Self::TokenBucket(counter) => try_check(counter, limit, now, cost),
-            _ => None,
+            Self::FixedWindow(counter) => check_counter(counter, limit, charge),
+            Self::SlidingCounter(counter) => check_counter(counter, limit, charge),
+            Self::TokenBucket(counter) => check_counter(counter, limit, charge),
+            log => check(log, limit, charge, |log| {
+                log.charge_further(limit, charge);
+                true
+            }),
         }
+    }
+
+    /// Records a charge, and says whether the state now expires sooner than it was going to.
+    /// Only a counter can, when a call gives its bucket a faster rate.
+    #[inline(always)]
+    pub(crate) fn charge(&mut self, limit: &Limit, charge: Charge) -> bool {
+        if let Self::ShortLog(log) = self
+            && log.try_record(limit, charge.now, charge.cost)
+        {
+            return false;
+        }
+        self.charge_further(limit, charge)
+    }
+
+    #[inline(never)]
+    fn charge_further(&mut self, limit: &Limit, charge: Charge) -> bool {
+        let expired_at = self.expires_at(limit.window);
+        self.record(limit, charge);
+        self.expires_at(limit.window) < expired_at
     }
 
     /// Takes up to `amount` off the runs of a log that are in the window, oldest first. Returns how much that was.

@@ -2,7 +2,7 @@
 //!
 //! A [`Limiter`] is a policy bound to a `Store`. The store's keys are spread over locked shards. A shard
 //! has a `Table` for each `Track` (an algorithm and window) in use, and a table has a slot for each key.
-//! A `transaction` applies steps to them; the `shortcut` decides the commonest of those sooner.
+//! A `transaction` applies steps to them; the `shortcut` decides a plain check of one key sooner.
 //!
 //! A limiter that a journal gave is `recorded`: it tells a `Recorder` of each `Change` that it makes.
 
@@ -15,6 +15,7 @@ mod lock;
 mod prefetch;
 mod record;
 mod recorded;
+mod refund;
 #[cfg(feature = "journal")]
 mod saved;
 mod shard;

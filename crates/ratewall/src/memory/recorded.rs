@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::binding::{Binding, Recording};
-use super::{record, shortcut, transaction};
+use super::{shortcut, transaction};
 use crate::decision::Verdict;
 use crate::step::{Step, Verb};
 use crate::{Decision, Standing};
@@ -16,16 +16,16 @@ pub(super) fn apply(binding: &Binding, recording: &Recording, step: Step) -> Dec
     }
     let key = step.key;
     let decision = match step.as_plain_check() {
-        Some(cost) => shortcut::check(binding, key, cost, |limit, state| {
-            recording.recorder.record(&[record::charged(key, limit, state, cost)]);
-        }),
+        Some(cost) => shortcut::check(binding, key, cost, |change| recording.recorder.record(&[change])),
         None => transaction::apply(binding, &step.within(binding.scope)),
     };
     if had_failed || is_unrecorded(binding, &step) { unrecorded(binding, decision) } else { decision }
 }
 
 /// The steps are checks and peeks. If one is refused, the others charge nothing.
-pub(super) fn apply_all<'a>(steps: impl Iterator<Item = (&'a Binding, &'a Step)> + Clone) -> Vec<Decision> {
+pub(super) fn apply_all<'a>(
+    steps: impl ExactSizeIterator<Item = (&'a Binding, &'a Step)> + Clone,
+) -> Vec<Decision> {
     let had_failed: SmallVec<[_; 16]> =
         steps.clone().map(|(binding, step)| is_unrecorded(binding, step)).collect();
     let is_refused =

@@ -51,6 +51,14 @@ impl Shard {
         self.entry(number)?.as_mut()
     }
 
+    /// The key's slot in one track, and its state there.
+    #[inline(always)]
+    pub(super) fn find(&self, number: usize, key: &HashedKey) -> Option<(Place, &State)> {
+        let table = self.table(number)?;
+        let place = table.find(key)?;
+        Some((place, table.state(place)))
+    }
+
     #[inline]
     fn entry(&mut self, number: usize) -> Option<&mut Option<Table>> {
         if number == 0 { Some(&mut self.first) } else { self.others.get_mut(number - 1) }
@@ -72,25 +80,26 @@ impl Shard {
         key: &HashedKey,
         state: State,
     ) -> Option<(&mut Table, Place)> {
-        if track.reserve() { self.add_counted(track, key, state) } else { None }
+        track.reserve().then(|| self.add_counted(track, key, state))
     }
 
     /// [`add`](Self::add) for a key that its track has counted.
     #[inline]
-    fn add_counted(
+    pub(super) fn add_counted(
         &mut self,
         track: &Arc<Track>,
         key: &HashedKey,
         state: State,
-    ) -> Option<(&mut Table, Place)> {
+    ) -> (&mut Table, Place) {
         if self.others.len() < track.number {
             self.others.reserve_exact(track.number - self.others.len());
             self.others.resize_with(track.number, || None);
         }
         let birth = self.resets;
-        let table = self.entry(track.number)?.get_or_insert_with(|| Table::new(track.clone()));
+        let entry = self.entry(track.number).expect("there is one for each number so far");
+        let table = entry.get_or_insert_with(|| Table::new(track.clone()));
         let place = table.add(key, birth, state);
-        Some((table, place))
+        (table, place)
     }
 
     /// Gives a key the state that it had before a restart, even if the track is full.
@@ -100,17 +109,17 @@ impl Shard {
         if track.id == crate::policy::TrackId::Block {
             self.blocks = Some(track.number);
         }
-        let slot = match self.table(track.number).and_then(|table| table.find(key)) {
-            Some(place) => self.table_mut(track.number).map(|table| {
+        let (table, place) = match self.find(track.number, key) {
+            Some((place, _)) => {
+                let table = self.table_mut(track.number).expect("the key was found there");
                 *table.state_mut(place) = state;
                 (table, place)
-            }),
+            }
             None => {
                 track.overfill();
                 self.add_counted(track, key, state)
             }
         };
-        let (table, place) = slot.expect("the track has a table by now");
         birth.into_iter().for_each(|birth| *table.birth(place) = birth);
         table.schedule(place);
     }

@@ -173,13 +173,13 @@ impl Store {
     /// Drops expired keys until `track` has room for `wanted` more, and says whether it has.
     /// The caller holds no shard's lock.
     #[cold]
-    pub(super) fn make_room(&self, track: &Track, wanted: usize, near: &HashedKey, now: Micros) -> bool {
+    pub(super) fn make_room(&self, track: &Track, wanted: usize, hash: u64, now: Micros) -> bool {
         // Under a flood of new keys, this spares each of them a visit to every shard.
         if now < track.occupancy.full_until.load(Relaxed) {
             return track.has_room(wanted);
         }
         let mut full_for = FULL_PAUSE;
-        for shard in self.shards().cycle().skip(near.hash as usize % SHARDS).take(SHARDS) {
+        for shard in self.shards().cycle().skip(hash as usize % SHARDS).take(SHARDS) {
             if let Some(table) = shard.lock().table_mut(track.number) {
                 while !track.has_room(wanted) && table.is_due(now) {
                     table.sweep(now);

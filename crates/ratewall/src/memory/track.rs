@@ -85,3 +85,11 @@ impl Track {
         }
     }
 }
+
+/// Claims room for one more key in each of `tracks`, or in none if any is full.
+#[inline]
+pub(super) fn reserve_all<'a>(tracks: impl Iterator<Item = &'a Track> + Clone) -> bool {
+    let Some(reserved) = tracks.clone().position(|track| !track.reserve()) else { return true };
+    tracks.take(reserved).for_each(|track| track.release(1));
+    false
+}

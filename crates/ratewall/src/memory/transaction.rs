@@ -12,10 +12,11 @@ use super::shard::Shard;
 use super::track::Track;
 use super::visit::Visit;
 use crate::decision::Verdict;
-use crate::key::StoredKey;
 use crate::policy::MAX_LIMITS;
-use crate::step::{Step, Verb};
+use crate::step::{self, Step, Verb};
 use crate::{Decision, Standing};
+
+type Few<T> = SmallVec<[T; 10]>;
 
 /// A step cannot go ahead, because a track has no room for the new keys that the steps want in it.
 struct NoRoom<'a> {
@@ -29,7 +30,8 @@ pub(super) fn apply(binding: &Binding, step: &Step) -> Decision {
     let Some(id) = step.once else { return apply_one(binding, step) };
     let (store, expires_at) = (&binding.store, step.spent_until(&binding.policy));
     let (mut spent, now) = (store.spent.lock(), store.clock.now());
-    if now >= expires_at || spent.contains(id) {
+    // Another store's receipt can do nothing here, and must not seem to have.
+    if now >= expires_at || spent.contains(id) || !step.is_for(binding.scope) {
         return Decision::refused(binding.policy.limits().iter().map(Standing::unused), Verdict::Spent);
     }
     let decision = apply_one(binding, step);
@@ -44,17 +46,11 @@ fn apply_one(binding: &Binding, step: &Step) -> Decision {
     if binding.tracks.len() == 1 { alone::<1>(binding, step) } else { alone::<MAX_LIMITS>(binding, step) }
 }
 
-/// [`apply`] for a plain check, compiled apart so that what concerns other verbs drops out.
-#[inline(never)]
-pub(super) fn check(binding: &Binding, key: StoredKey, cost: u64) -> Decision {
-    let step = &Step::new(key, Verb::Check(cost.max(1)));
-    if binding.tracks.len() == 1 { alone::<1>(binding, step) } else { alone::<MAX_LIMITS>(binding, step) }
-}
-
 #[inline(always)]
 fn alone<const LIMITS: usize>(binding: &Binding, step: &Step) -> Decision {
     run(
-        &mut [Visit::<LIMITS>::new(binding, step, 0)],
+        &mut [Visit::<LIMITS>::new(binding, step, &mut [0; LIMITS])],
+        false,
         #[inline(always)]
         |visits| [visits[0].shard.lock()],
         #[inline(always)]
@@ -63,40 +59,64 @@ fn alone<const LIMITS: usize>(binding: &Binding, step: &Step) -> Decision {
 }
 
 /// Steps on one key are applied in the order given.
-pub(super) fn apply_all<'a>(steps: impl Iterator<Item = (&'a Binding, &'a Step)>) -> Vec<Decision> {
-    type Few<T> = SmallVec<[T; 4]>;
-    let mut visits: Few<_> =
-        steps.enumerate().map(|(order, (binding, step))| Visit::new(binding, step, order)).collect();
-    // Locks are taken in the order of their addresses, so no two transactions can deadlock.
-    visits.sort_unstable_by_key(|visit| (visit.key_id(), visit.order));
-    let mut sorted_at = Few::from_elem(0, visits.len());
-    for index in 0..visits.len() {
-        let (earlier, [visit, ..]) = visits.split_at_mut(index) else { break };
-        visit.follow(earlier);
-        sorted_at[visit.order] = index;
+pub(super) fn apply_all<'a>(
+    steps: impl ExactSizeIterator<Item = (&'a Binding, &'a Step)> + Clone,
+) -> Vec<Decision> {
+    if steps.clone().all(|(binding, _)| binding.tracks.len() == 1) {
+        together::<1>(steps)
+    } else {
+        together::<MAX_LIMITS>(steps)
     }
-    let lock = |visits: &[Visit<'a, MAX_LIMITS>]| -> Few<_> {
-        visits.chunk_by(|one, next| one.lock == next.lock).map(|sharing| sharing[0].shard.lock()).collect()
-    };
-    run(&mut visits, lock, |visits, shards, went_ahead| {
-        sorted_at
-            .iter()
-            .map(|&index| visits[index].decision(&shards[visits[index].lock], went_ahead))
-            .collect()
+}
+
+fn together<'a, const LIMITS: usize>(
+    steps: impl ExactSizeIterator<Item = (&'a Binding, &'a Step)>,
+) -> Vec<Decision> {
+    let (needs, mut places, mut visits);
+    (places, visits) = (Few::from_elem([0; LIMITS], steps.len()), Few::with_capacity(steps.len()));
+    for ((binding, step), places) in steps.zip(&mut places) {
+        visits.push(Visit::new(binding, step, places));
+    }
+    let visits = &mut visits[..];
+    // Locks are taken in the order of their addresses, so no two transactions can deadlock.
+    let mut by_key: Few<_> = visits.iter().map(Visit::key_id).zip(0..).collect();
+    by_key.sort_unstable();
+    let mut shards = Few::new();
+    for sharing in by_key.chunk_by(|(one, _), (next, _)| one.0 == next.0) {
+        sharing.iter().for_each(|&(_, index)| visits[index].lock = shards.len());
+        shards.push(visits[sharing[0].1].shard);
+    }
+    let has_repeats = by_key.array_windows().any(|[one, next]| one.0 == next.0);
+    if has_repeats {
+        let steps = visits.iter().map(|visit| (visit.key_id().0, &visit.binding.policy, visit.step));
+        needs = step::needs(steps);
+        visits.iter_mut().zip(&needs).for_each(|(visit, needs)| visit.needs = Some(needs));
+    }
+    let lock = |_: &[_]| shards.iter().map(|shard| shard.lock()).collect::<Few<_>>();
+    run(visits, has_repeats, lock, |visits, shards, went_ahead| {
+        let mut decisions = Vec::with_capacity(visits.len());
+        for visit in visits {
+            decisions.push(visit.decision(&shards[visit.lock], went_ahead));
+        }
+        decisions
     })
 }
 
 /// Locks the shards, admits the steps, and has `describe` read the result before it unlocks them.
+/// `has_repeats` says whether any key has more than one step.
+///
+/// The loops here and in [`Visit`] are plain ones, since a closure that is not inlined keeps a visit out of registers.
 #[inline(always)]
 fn run<'a, const LIMITS: usize, Locks: AsMut<[Guard<'a, Shard>]>, T>(
     visits: &mut [Visit<'a, LIMITS>],
+    has_repeats: bool,
     lock: impl Fn(&[Visit<'a, LIMITS>]) -> Locks,
     describe: impl FnOnce(&[Visit<'a, LIMITS>], &[Guard<'a, Shard>], bool) -> T,
 ) -> T {
     let mut may_make_room = true;
     let (mut locks, went_ahead) = loop {
         let mut locks = lock(visits);
-        match admit(visits, locks.as_mut()) {
+        match admit(visits, has_repeats, locks.as_mut()) {
             Ok(went_ahead) => break (locks, went_ahead),
             Err(NoRoom { visit, track, wanted }) if may_make_room => {
                 drop(locks);
@@ -109,9 +129,13 @@ fn run<'a, const LIMITS: usize, Locks: AsMut<[Guard<'a, Shard>]>, T>(
         }
     };
     let described = describe(visits, locks.as_mut(), went_ahead);
-    visits.iter().for_each(|visit| visit.sweep(&mut locks.as_mut()[visit.lock]));
+    for visit in visits.iter() {
+        visit.sweep(&mut locks.as_mut()[visit.lock]);
+    }
     drop(locks);
-    visits.iter().for_each(Visit::finish);
+    for visit in visits.iter() {
+        visit.finish();
+    }
     described
 }
 
@@ -119,14 +143,16 @@ fn run<'a, const LIMITS: usize, Locks: AsMut<[Guard<'a, Shard>]>, T>(
 #[inline(always)]
 fn admit<'a, const LIMITS: usize>(
     visits: &mut [Visit<'a, LIMITS>],
+    has_repeats: bool,
     shards: &mut [Guard<'a, Shard>],
 ) -> Result<bool, NoRoom<'a>> {
-    let mut goes_ahead = true;
+    let (mut goes_ahead, mut lacks_slots) = (true, false);
     for visit in visits.iter_mut() {
         goes_ahead &= visit.look(&shards[visit.lock]);
+        lacks_slots |= visit.lacks_slots();
     }
-    if goes_ahead && visits.iter().any(Visit::lacks_slots) {
-        add_slots(visits, shards)?;
+    if goes_ahead && lacks_slots {
+        add_slots(visits, has_repeats, shards)?;
     }
     for (index, visit) in visits.iter_mut().enumerate() {
         let shard = &mut shards[visit.lock];
@@ -146,22 +172,36 @@ fn admit<'a, const LIMITS: usize>(
 #[inline(always)]
 fn add_slots<'a, const LIMITS: usize>(
     visits: &mut [Visit<'a, LIMITS>],
+    has_repeats: bool,
     shards: &mut [Guard<'a, Shard>],
 ) -> Result<(), NoRoom<'a>> {
-    let add = |(index, visit): (usize, &mut Visit<'a, LIMITS>)| {
-        Some((index, visit.add_slots(&mut shards[visit.lock])?))
-    };
-    let mut full = visits.iter_mut().enumerate().find_map(add);
-    if full.is_none() {
-        // A peek is denied where a check would be, but needs no room if another step has just added its key.
-        let find = |(index, visit): (usize, &mut Visit<'a, LIMITS>)| {
-            Some((index, visit.find_slots(&shards[visit.lock])?))
-        };
-        full = visits.iter_mut().enumerate().find_map(find);
+    let mut full = None;
+    'adding: {
+        for (index, visit) in visits.iter_mut().enumerate() {
+            if has_repeats {
+                visit.find_added(&shards[visit.lock]);
+            }
+            if let Some(track) = visit.add_slots(&mut shards[visit.lock]) {
+                full = Some((index, track));
+                break 'adding;
+            }
+        }
+        for (index, visit) in visits.iter_mut().enumerate() {
+            if has_repeats {
+                visit.find_added(&shards[visit.lock]);
+            }
+            full = full.or(visit.full_track().map(|track| (index, track)));
+        }
     }
     let Some((visit, track)) = full else { return Ok(()) };
-    let wanted = 1 + visits.iter().filter(|visit| visit.has_added_to(track)).count();
-    visits.iter_mut().rev().for_each(|visit| visit.remove_added(&mut shards[visit.lock]));
-    visits.iter_mut().for_each(|visit| _ = visit.look(&shards[visit.lock]));
+    std::hint::cold_path();
+    let mut wanted = 1;
+    for visit in visits.iter_mut().rev() {
+        wanted += usize::from(visit.has_added_to(track));
+        visit.remove_added(&mut shards[visit.lock]);
+    }
+    for visit in visits.iter_mut() {
+        visit.look(&shards[visit.lock]);
+    }
     Err(NoRoom { visit, track, wanted })
 }

@@ -265,6 +265,12 @@ impl Limit {
         Self::strict(count, track.window()).with_kind(Kind::Window(track.algorithm()))
     }
 
+    /// The room that a check of `cost` needs: one slot of a concurrent limit, whatever it costs.
+    #[inline]
+    pub(crate) fn need(&self, cost: u64) -> u64 {
+        if self.is_concurrent() { 1 } else { cost }
+    }
+
     /// Whether a charge of this age can still be refunded. A calendar period's own state knows when it ends.
     #[inline]
     pub(crate) fn remembers(&self, age: Micros) -> bool {

@@ -1,6 +1,6 @@
 //! Steps that one server can apply: putting them into a script call, and making decisions of its answers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::answer::{Answered, failure};
 use super::binding::{Binding, Shared, Steps};
@@ -8,11 +8,8 @@ use super::call::{Call, IdEffect, Mode, Part, Turn};
 use super::{names, turn};
 use crate::decision::Verdict;
 use crate::policy::MAX_LIMITS;
-use crate::step::{BlockEffect, Effect, Outcome, Step, Verb};
+use crate::step::{self, BlockEffect, Effect, Needs, Outcome, Step, Verb};
 use crate::{Decision, Decisions, Error, Limit, Reply, Standing};
-
-/// For each limit of a step's policy, its need and those of the earlier steps on the same state.
-type Needs = [u64; MAX_LIMITS];
 
 /// How much of a step one of the script's steps does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +29,8 @@ struct Places {
 }
 
 pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
-    let (store, needs) = (&steps[0].0.store, needs(&steps));
+    let store = &steps[0].0.store;
+    let needs = step::needs(steps.iter().map(|(binding, step)| (&binding.prefix, &binding.policy, step)));
     let mut call = store.start_call();
     let (spending, places) = match &steps[..] {
         [(binding, step)] => add_one(&mut call, binding, step, &needs[0]),
@@ -140,23 +138,6 @@ fn add(call: &mut Call, key: usize, binding: &Binding, step: &Step, needs: &Need
     call.step(key, mode, parts.chain(block).chain(turn.map(Part::Turn)), lockout)
 }
 
-fn needs(steps: &Steps) -> Vec<Needs> {
-    let mut sums = HashMap::new();
-    let needs = steps.iter().map(|(binding, step)| {
-        let mut needs = Needs::default();
-        for (need, limit) in needs.iter_mut().zip(binding.policy.limits()) {
-            *need = step.need(limit);
-            if steps.len() > 1 {
-                let sum: &mut u64 = sums.entry((&binding.prefix, step.key, limit.track())).or_default();
-                *sum = sum.saturating_add(*need);
-                *need = *sum;
-            }
-        }
-        needs
-    });
-    needs.collect()
-}
-
 fn decision(
     binding: &Binding,
     step: &Step,
@@ -178,7 +159,7 @@ fn decision(
         if went_ahead && step.needs_room() { 0 } else { answer.blocked_until().saturating_sub(now) };
     let (scope, mark, given_back) = (binding.scope, answer.mark(), answer.given_back);
     let outcome = Outcome { went_ahead, now, scope, mark, given_back, blocked_for };
-    Ok(step.decision(&binding.policy, standings.into_iter(), outcome))
+    Ok(step.decision(&binding.policy, |position| standings[position], outcome))
 }
 
 /// Has a key that holds a long log made a hash, which is not safe while its slot moves. The call declares a second,
