@@ -141,11 +141,12 @@ impl State {
 
     /// Takes up to `amount` off the runs of a log that are in the window, oldest first. Returns how much that was.
     pub(crate) fn refund_oldest_runs(&mut self, limit: &Limit, now: Micros, amount: u64) -> u64 {
-        let (window_start, total) =
-            ((now + 1).saturating_sub(limit.window), amount.min(self.used(limit, now)));
-        let mut refunded = 0;
-        while refunded < total {
-            refunded += self.refund(limit, now, window_start, total - refunded);
+        let used = self.used(limit, now);
+        // Expired runs go too. If one became the newest, the key would expire before its receipts do.
+        let (expired, refunded) = (self.used(limit, self.written_at()) - used, amount.min(used));
+        let mut left = if refunded > 0 { expired + refunded } else { 0 };
+        while left > 0 {
+            left -= self.refund(limit, now, 0, left);
         }
         refunded
     }
