@@ -6,8 +6,12 @@ use std::num::NonZeroU8;
 use crate::clock::{END_OF_TIME, Micros};
 use crate::key::StoredKey;
 use crate::policy::MAX_COUNT;
+use crate::policy::span::HOUR;
 
-/// They hold the largest count. Only a concurrent limit allows a greater cost, and that takes one slot like any other.
+/// However short the windows, a receipt can be settled for this long, since a response may be slow to end.
+pub(crate) const LEAST_RECEIPT_LIFE: Micros = HOUR;
+
+/// Enough bits for the largest count. Only a concurrent limit allows a greater cost, and there the cost does not matter.
 const COST_BITS: u32 = 40;
 
 /// Proof that an allowed check was charged. Refunding or settling consumes it, so it counts at most once.
@@ -45,6 +49,20 @@ pub(crate) struct Claim {
     /// When the lease of a slot last began.
     pub(crate) leased_at: Micros,
     pub(crate) cost: u64,
+}
+
+/// When a receipt was issued, and when it is too old to use. For several receipts, the latest of each.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lifespan {
+    pub(crate) issued_at: Micros,
+    pub(crate) expires_at: Micros,
+}
+
+impl Lifespan {
+    pub(crate) fn include(&mut self, other: Self) {
+        self.issued_at = self.issued_at.max(other.issued_at);
+        self.expires_at = self.expires_at.max(other.expires_at);
+    }
 }
 
 impl Receipt {

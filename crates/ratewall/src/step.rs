@@ -12,13 +12,10 @@ use crate::algorithm::Charge;
 use crate::clock::{Micros, micros};
 use crate::decision::Detail;
 use crate::key::{self, StoredKey};
-use crate::policy::span::{HOUR, MAX_WAIT};
+use crate::policy::span::MAX_WAIT;
 use crate::policy::{Anchor, MAX_LIMITS};
-use crate::receipt::Claim;
+use crate::receipt::{Claim, LEAST_RECEIPT_LIFE, Lifespan};
 use crate::{Algorithm, Decision, Key, Limit, Policy, Receipt, Standing};
-
-/// However short the windows, a receipt can be settled for this long, since a response may be slow to end.
-const LEAST_RECEIPT_LIFE: Micros = HOUR;
 
 /// What a caller asks of a limiter. The limiters' methods of the same names say what each does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +34,8 @@ pub enum Verb {
     Block(Duration),
     Unblock,
     Refund(u64),
+    /// Refunds the whole charge, but leaves its slot in a concurrent limit to be settled later.
+    RefundKeepingSlot,
     Settle(Option<u64>),
     Renew,
 }
@@ -184,6 +183,13 @@ impl Step {
         Self { starts_block: false, ..self }
     }
 
+    /// The key under which a middleware tallies the failures of this step's key, for a lockout.
+    /// Keys in Redis derive from this text, so no release may change it.
+    pub(crate) fn tally_key(&self) -> impl Key + use<> {
+        let ([low, high], shape) = (self.key.words, u64::from(self.key.shape.get()));
+        (("ratewall:counted", shape), (low, high))
+    }
+
     /// The cost, if it is a check with no options, which [`new`](Self::new) can make again.
     #[inline]
     pub(crate) fn as_plain_check(&self) -> Option<u64> {
@@ -236,6 +242,7 @@ impl Step {
             (Verb::Charge(cost), false) => Effect::Record(cost),
             (Verb::Refund(amount), false) => refund(time, amount.min(charged)),
             (Verb::Refund(amount), true) => refund(leased_at, (amount >= charged).into()),
+            (Verb::RefundKeepingSlot, false) => refund(time, charged),
             (Verb::Settle(Some(cost)), false) if cost > charged => Effect::Record(cost - charged),
             (Verb::Settle(Some(cost)), false) => refund(time, charged - cost),
             (Verb::Settle(_), true) => refund(leased_at, 1),
@@ -272,10 +279,10 @@ impl Step {
         }
     }
 
-    /// Until when its id must be remembered. From then on the step counts as spent.
-    pub(crate) fn spent_until(&self, policy: &Policy) -> Micros {
-        let claim = self.claim.unwrap_or_default();
-        claim.time.max(claim.leased_at) + micros(policy.lifetime()).max(LEAST_RECEIPT_LIFE)
+    /// The lifespan of its receipt. Its id must be remembered until that ends.
+    pub(crate) fn lifespan(&self, policy: &Policy) -> Lifespan {
+        let issued_at = self.claim.map_or(0, |claim| claim.time.max(claim.leased_at));
+        Lifespan { issued_at, expires_at: issued_at + micros(policy.lifetime()).max(LEAST_RECEIPT_LIFE) }
     }
 
     /// Whether it is a renewal whose lease had lapsed. `gave_back` says whether any limit gave something back.

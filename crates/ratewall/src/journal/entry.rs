@@ -3,11 +3,13 @@
 use integer_encoding::VarInt;
 
 use super::file::{FRAME, seal};
+use super::output::Output;
 use crate::algorithm::State;
 use crate::clock::{END_OF_TIME, Micros};
 use crate::key::StoredKey;
 use crate::memory::Change;
 use crate::policy::{MAX_COUNT, TrackId};
+use crate::receipt::Lifespan;
 
 const CLOCK: u64 = 1;
 const NAME: u64 = 2;
@@ -18,7 +20,10 @@ const REMOVE: u64 = 6;
 const RESET: u64 = 7;
 const VOID: u64 = 8;
 const RESETS: u64 = 9;
-const SPENT: u64 = 10;
+/// As [`SPENT`], without the time of issue. It is only read.
+const SPENT_UNDATED: u64 = 10;
+const SPENT: u64 = 11;
+const DROPPED_IDS: u64 = 12;
 
 /// The store number of a record that is about no store.
 pub(super) const NO_STORE: u64 = 0;
@@ -37,84 +42,88 @@ pub(super) enum Entry<'a> {
 /// A record being made: the number of a store, and then entries, which take effect all or not at all.
 #[derive(Default)]
 pub(super) struct Encoder {
-    bytes: Vec<u8>,
-    /// A state's, kept for its capacity.
+    output: Output,
+    /// Room for a state's numbers, which is reused.
     numbers: Vec<u64>,
-}
-
-#[inline]
-fn put(bytes: &mut Vec<u8>, numbers: &[u64]) {
-    for number in numbers {
-        // Making room for the longest and then cutting it back avoids a copy of unknown length.
-        let start = bytes.len();
-        bytes.extend_from_slice(&[0; 10]);
-        let length = number.encode_var(&mut bytes[start..]);
-        bytes.truncate(start + length);
-    }
 }
 
 impl Encoder {
     #[inline]
     pub(super) fn begin(&mut self, store: u64) {
-        self.bytes.clear();
-        self.bytes.extend_from_slice(&[0; FRAME]);
-        put(&mut self.bytes, &[store]);
+        self.output.clear();
+        self.output.put(&[0; FRAME], &[store]);
     }
 
     pub(super) fn len(&self) -> usize {
-        self.bytes.len()
+        self.output.len()
     }
 
     #[inline]
     pub(super) fn finish(&mut self) -> &[u8] {
-        seal(&mut self.bytes);
-        &self.bytes
+        let record = self.output.as_mut_slice();
+        seal(record);
+        record
     }
 
     pub(super) fn clock(&mut self, time: Micros, date_ahead: Micros) {
-        put(&mut self.bytes, &[CLOCK, time, date_ahead]);
+        self.put(CLOCK, &[time, date_ahead]);
     }
 
     pub(super) fn name(&mut self, name: &str) {
-        put(&mut self.bytes, &[NAME, name.len() as u64]);
-        self.bytes.extend_from_slice(name.as_bytes());
+        self.put(NAME, &[name.len() as u64]);
+        self.output.put(name.as_bytes(), &[]);
     }
 
     #[inline]
     pub(super) fn change(&mut self, change: &Change<&State>) {
         match *change {
-            Change::State { key, track, birth, state } => {
-                self.numbers.clear();
-                state.export(track.window(), &mut self.numbers);
-                self.on_key(
-                    STATE,
-                    key,
-                    &[track.code(), birth.map_or(0, |birth| u64::from(birth) + 1), self.numbers.len() as u64],
-                );
-                put(&mut self.bytes, &self.numbers);
-            }
             Change::Charge { key, track, time, cost, count } => {
-                self.on_key(CHARGE, key, &[track.code(), time, cost, count]);
+                self.output.put(&keyed(CHARGE, key), &[track.code(), time, cost, count]);
             }
+            Change::State { key, track, birth, state } => self.state(key, track, birth, state),
             Change::Refund { key, track, charged_at, amount } => {
-                self.on_key(REFUND, key, &[track.code(), charged_at, amount]);
+                self.put_keyed(REFUND, key, &[track.code(), charged_at, amount]);
             }
-            Change::Remove { key, track } => self.on_key(REMOVE, key, &[track.code()]),
-            Change::Reset { key, resets } => self.on_key(RESET, key, &[resets.into()]),
-            Change::Void { key, resets } => self.on_key(VOID, key, &[resets.into()]),
-            Change::Resets(resets) => put(&mut self.bytes, &[RESETS, resets.into()]),
-            Change::Spent { group, bits, until } => {
-                put(&mut self.bytes, &[SPENT, group as u64, (group >> 64) as u64, bits, until]);
+            Change::Remove { key, track } => self.put_keyed(REMOVE, key, &[track.code()]),
+            Change::Reset { key, resets } => self.put_keyed(RESET, key, &[resets.into()]),
+            Change::Void { key, resets } => self.put_keyed(VOID, key, &[resets.into()]),
+            Change::Resets(resets) => self.put(RESETS, &[resets.into()]),
+            Change::Spent { group, bits, lifespan: Lifespan { issued_at, expires_at } } => {
+                self.put(SPENT, &[group as u64, (group >> 64) as u64, bits, expires_at, issued_at]);
+            }
+            Change::DroppedIds(Lifespan { issued_at, expires_at }) => {
+                self.put(DROPPED_IDS, &[expires_at, issued_at]);
             }
         }
     }
 
-    #[inline]
-    fn on_key(&mut self, kind: u64, key: StoredKey, numbers: &[u64]) {
-        self.bytes.extend_from_slice(&[kind as u8, key.shape.get()]);
-        self.bytes.extend_from_slice(key.words.map(u64::to_le_bytes).as_flattened());
-        put(&mut self.bytes, numbers);
+    #[inline(never)]
+    fn state(&mut self, key: StoredKey, track: TrackId, birth: Option<u32>, state: &State) {
+        self.numbers.clear();
+        state.export(track.window(), &mut self.numbers);
+        let birth = birth.map_or(0, |birth| u64::from(birth) + 1);
+        self.output.put(&keyed(STATE, key), &[track.code(), birth, self.numbers.len() as u64]);
+        self.output.put(&[], &self.numbers);
     }
+
+    #[inline(never)]
+    fn put(&mut self, kind: u64, numbers: &[u64]) {
+        self.output.put(&[kind as u8], numbers);
+    }
+
+    #[inline(never)]
+    fn put_keyed(&mut self, kind: u64, key: StoredKey, numbers: &[u64]) {
+        self.output.put(&keyed(kind, key), numbers);
+    }
+}
+
+/// The start of an entry that is about a key.
+#[inline]
+fn keyed(kind: u64, key: StoredKey) -> [u8; 18] {
+    let mut bytes = [kind as u8; 18];
+    bytes[1] = key.shape.get();
+    bytes[2..].copy_from_slice(key.words.map(u64::to_le_bytes).as_flattened());
+    bytes
 }
 
 /// Reads one record. Each method returns `None` for bytes that no [`Encoder`] made.
@@ -169,11 +178,15 @@ impl<'a> Decoder<'a> {
             RESET => Change::Reset { key: self.key()?, resets: self.resets()? },
             VOID => Change::Void { key: self.key()?, resets: self.resets()? },
             RESETS => Change::Resets(self.resets()?),
-            SPENT => Change::Spent {
-                group: u128::from(self.number()?) | u128::from(self.number()?) << 64,
-                bits: self.number()?,
-                until: self.number()?,
-            },
+            kind @ (SPENT | SPENT_UNDATED) => {
+                let group = u128::from(self.number()?) | u128::from(self.number()?) << 64;
+                let (bits, expires_at) = (self.number()?, self.number()?);
+                let issued_at = if kind == SPENT { self.number()? } else { expires_at };
+                Change::Spent { group, bits, lifespan: Lifespan { issued_at, expires_at } }
+            }
+            DROPPED_IDS => {
+                Change::DroppedIds(Lifespan { expires_at: self.number()?, issued_at: self.number()? })
+            }
             _ => return None,
         }))
     }

@@ -20,8 +20,10 @@ pub(super) const HEADER: usize = 48;
 /// Before each record, its length and its checksum.
 pub(super) const FRAME: usize = 8;
 
-/// The file grows by this much at a time.
-const CHUNK: usize = 64 << 10;
+/// A file grows by a small chunk at a time until it is large. A large chunk takes the kernel less time for each byte.
+const SMALL_CHUNK: usize = 64 << 10;
+const LARGE_CHUNK: usize = 256 << 10;
+const LARGE_FILE: u64 = 4 << 20;
 
 /// Keys the digests of long keys and the scopes of receipts, so it is the same in all of a folder's files.
 pub(super) type Secret = [u8; 16];
@@ -39,7 +41,7 @@ pub(super) fn seal(record: &mut [u8]) {
     frame[4..].copy_from_slice(&checksum(contents));
 }
 
-/// A length of 48 bits and a check of 16, which one instruction can store.
+/// A length in 48 bits and its check in 16. One instruction stores both, so a kill cannot part them.
 #[inline]
 fn checked_length(length: u64) -> [u8; 8] {
     (!(length ^ length >> 16 ^ length >> 32) << 48 | length).to_le_bytes()
@@ -92,7 +94,7 @@ impl Header {
 pub(super) struct Appender {
     pub(super) file: Arc<File>,
     header: MmapMut,
-    /// The end of the file, and how much of that is in use.
+    /// The file's last chunk, and how much of it holds records.
     chunk: MmapMut,
     used: usize,
     pub(super) written: u64,
@@ -109,9 +111,10 @@ impl Appender {
         Ok(Self { file: Arc::new(file), header, chunk, used: 0, written, flushed })
     }
 
-    /// After an error it must not be used again. The file is then as it was, but for a torn record.
+    /// Returns the file's new length. After an error the appender must not be used again, and
+    /// the file holds at most a part of the record, beyond the length in its header.
     #[inline]
-    pub(super) fn append(&mut self, record: &[u8]) -> io::Result<()> {
+    pub(super) fn append(&mut self, record: &[u8]) -> io::Result<u64> {
         match self.chunk.get_mut(self.used..self.used + record.len()) {
             Some(room) => {
                 room.copy_from_slice(record);
@@ -123,7 +126,7 @@ impl Appender {
         // The process may be killed between any two instructions, so the length must be stored last.
         compiler_fence(Ordering::Release);
         self.header[WRITTEN..][..8].copy_from_slice(&checked_length(self.written));
-        Ok(())
+        Ok(self.written)
     }
 
     #[cold]
@@ -148,8 +151,9 @@ impl Appender {
 /// Adds a chunk to a file that ends at `end`. It writes the zeros, rather than leave a hole, so that a
 /// full disk is an error here and not a signal at some later store into the mapping.
 fn grow(mut file: &File, end: u64) -> io::Result<MmapMut> {
-    static ZEROS: [u8; CHUNK] = [0; CHUNK];
-    let length = CHUNK - (end % CHUNK as u64) as usize;
+    static ZEROS: [u8; LARGE_CHUNK] = [0; LARGE_CHUNK];
+    let chunk = if end < LARGE_FILE { SMALL_CHUNK } else { LARGE_CHUNK };
+    let length = chunk - (end % chunk as u64) as usize;
     file.seek(SeekFrom::Start(end))?;
     file.write_all(&ZEROS[..length])?;
     map(file, end, length)

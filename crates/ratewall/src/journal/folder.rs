@@ -90,7 +90,7 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        // Closing is not enough while a child that is being started holds a copy.
+        // Closing the file would not release the lock if a child process that is just starting has inherited it.
         let _ = self.lock.unlock();
     }
 }

@@ -4,11 +4,14 @@
 //! an `entry` and copies that into a mapped `file`, so the kernel has it before the caller has its answer.
 //! The `upkeep` thread flushes the file to the disk, and now and then starts a new one, to which it
 //! adds every key's whole state. At the next start, `recovery` applies the entries in order.
+//!
+//! The journal knows changes to states, not verbs, so a new verb needs nothing here.
 
 mod entry;
 mod file;
 mod folder;
 mod handle;
+mod output;
 mod reader;
 mod recovery;
 mod stores;

@@ -72,8 +72,8 @@ pub(super) fn read(
     Ok(header)
 }
 
-/// Whether a sector of the record from `start` to `end` looks as a power cut leaves one: as it was
-/// earlier, with zeros from some point on. Sectors reach the disk in any order, so sound ones may follow.
+/// Whether any sector of the record from `start` to `end` ends in zeros, as one does whose last write
+/// a power cut kept from the disk. Sectors reach the disk in any order, so sound ones may follow it.
 fn missed_a_write(input: &mut (impl Read + Seek), start: u64, end: u64, readable: u64) -> io::Result<bool> {
     let (mut position, mut sector) = (input.seek(SeekFrom::Start(start))?, [0; SECTOR as usize]);
     while position < end {

@@ -75,6 +75,7 @@ struct Replay {
     stores: Stores,
     /// By the numbers of their stores.
     restorers: HashMap<u64, Restorer>,
+    /// Room for the decoder, which is reused.
     numbers: Vec<u64>,
     /// The latest time that any entry shows the stores' clock to have reached.
     latest: Micros,
@@ -108,7 +109,7 @@ impl Replay {
                 }
                 Entry::Change(change) => {
                     self.latest = self.latest.max(change.time());
-                    // A change that comes before its store's name is also in the states that follow the name.
+                    // A compaction names each store and then writes all its states, so earlier changes can be skipped.
                     if let Some(restorer) = self.restorers.get_mut(&number) {
                         restorer.apply(change);
                     }

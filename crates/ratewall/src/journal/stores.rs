@@ -24,7 +24,7 @@ pub(super) struct Stores {
     max_keys: usize,
 }
 
-/// A secret for one purpose, which tells nothing of any other. No release may change this.
+/// A secret for one purpose, from which no other purpose's can be worked out. No release may change this.
 pub(super) fn derive_secret(secret: &Secret, purpose: &[&str]) -> [u64; 2] {
     let mut hasher = SipHasher13::new_with_key(secret);
     purpose.iter().for_each(|part| hasher.write(part.as_bytes()));
@@ -66,7 +66,7 @@ impl Stores {
         self.kept = self.by_name.len();
     }
 
-    /// Does so whenever they have grown by an eighth, so that names which change quickly cannot pile up.
+    /// Drops them each time that the stores have grown by an eighth, so that short-lived names cannot pile up.
     pub(super) fn drop_abandoned_if_grown(&mut self) {
         if self.by_name.len() > self.kept + self.kept / 8 {
             self.drop_abandoned();

@@ -16,20 +16,39 @@ use super::writer::Writer;
 use crate::clock::{Clock, Micros};
 use crate::memory::Change;
 
-/// Half of what a power cut may lose, since a flush takes time too.
+/// A power cut may lose a second. This is half of that, since the flush itself takes time.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// How often to drop abandoned stores, and to compact a file that is smaller than [`SMALL_FILE`].
 const TIDY_EVERY: Duration = Duration::from_secs(10);
-/// A file is compacted at this many tenths of the live state. The next file then adds a little over ten more.
+/// A file is compacted at 1.7 times the live state. With the next file beside it, that is under three times.
 const TENTHS_OF_LIVE: u64 = 17;
-/// Without this floor, a few busy keys would be compacted hundreds of times a second.
+/// A smaller file waits for [`TIDY_EVERY`], or a few busy keys would be compacted hundreds of times a second.
 const SMALL_FILE: u64 = 16 << 20;
 /// Less than this is never worth a compaction.
 const TINY_FILE: u64 = 32 << 10;
-/// A shard stays locked while about this much of it is encoded.
+/// A compaction encodes about this many bytes each time that it locks a shard.
 const BATCH: usize = 8 << 10;
-/// Until a compaction has measured it: that of a key with one request.
-const USUAL_ITEM_BYTES: f64 = 36.0;
+/// What a key with one request takes in the file.
+const NEW_ITEM_BYTES: u64 = 36;
+
+/// What the last compaction wrote.
+#[derive(Clone, Copy, Default)]
+struct Measured {
+    items: u64,
+    bytes: u64,
+}
+
+impl Measured {
+    /// The length at which to compact the file, now that the stores hold `items`.
+    fn longest_file(self, items: u64) -> u64 {
+        let live = match items.checked_sub(self.items) {
+            // New keys are small, however long the logs of the old ones are.
+            Some(added) => self.bytes + added * NEW_ITEM_BYTES,
+            None => self.bytes / self.items * items,
+        };
+        live * TENTHS_OF_LIVE / 10
+    }
+}
 
 /// What the upkeep shares with the limiters.
 pub(super) struct Shared {
@@ -45,8 +64,8 @@ pub(super) struct Upkeep {
     clock: Clock,
     /// Whether records go to [`NEXT`].
     is_compacting: bool,
-    item_bytes: f64,
-    /// As last written.
+    measured: Measured,
+    /// How far the system's date was ahead of the clock, in the last record that said so.
     date_ahead: Micros,
     flushed_at: Instant,
     tidied_at: Instant,
@@ -60,7 +79,7 @@ impl Upkeep {
         };
         Self {
             date_ahead: clock.date_ahead(),
-            item_bytes: USUAL_ITEM_BYTES,
+            measured: Measured::default(),
             flushed_at: Instant::now(),
             tidied_at: Instant::now(),
             shared,
@@ -96,13 +115,9 @@ impl Upkeep {
             self.shared.writer.wake_beyond(written + TINY_FILE);
             return false;
         }
-        let longest = self.longest_file(self.shared.stores.lock().item_count());
+        let longest = self.measured.longest_file(self.shared.stores.lock().item_count());
         self.shared.writer.wake_beyond(longest.max(SMALL_FILE));
         written > longest.max(if tidies { TINY_FILE } else { SMALL_FILE })
-    }
-
-    fn longest_file(&self, items: u64) -> u64 {
-        (items as f64 * self.item_bytes) as u64 * TENTHS_OF_LIVE / 10
     }
 
     fn flush_if_due(&mut self) -> io::Result<()> {
@@ -124,7 +139,7 @@ impl Upkeep {
         self.shared.writer.flush()
     }
 
-    /// Replaces the files by one that has each key once, which also ends a failure. An error starts one.
+    /// Replaces the files by one that has each key once. If that works it ends any failure, and if not it starts one.
     pub(super) fn compact(&mut self) {
         if let Err(cause) = self.try_compact() {
             self.shared.writer.fail(cause);
@@ -153,7 +168,7 @@ impl Upkeep {
             return Ok(());
         }
         if is_draft {
-            // By way of `NEXT`, since one that was left from before would be read after the new `MAIN`.
+            // This replaces any `NEXT` from before the failure, which a start would read after the new `MAIN`.
             self.folder.rename(DRAFT, NEXT)?;
         }
         self.folder.rename(NEXT, MAIN)?;
@@ -162,7 +177,7 @@ impl Upkeep {
         Ok(())
     }
 
-    /// Appends all that the stores hold, unless the file fails or the journal closes first. Says whether it did.
+    /// Appends all that the stores hold. Returns `false` if the file fails or the journal closes first.
     fn write_stores(&mut self) -> io::Result<bool> {
         let (shared, mut record, mut bytes) = (self.shared.clone(), Encoder::default(), 0);
         let (stores, items) = {
@@ -197,8 +212,8 @@ impl Upkeep {
                 }
             }
         }
-        self.item_bytes = if items == 0 { USUAL_ITEM_BYTES } else { bytes as f64 / items as f64 };
-        shared.writer.wake_beyond(self.longest_file(items).max(SMALL_FILE));
+        self.measured = Measured { items, bytes: bytes as u64 };
+        shared.writer.wake_beyond(self.measured.longest_file(items).max(SMALL_FILE));
         Ok(true)
     }
 }

@@ -14,7 +14,7 @@ use super::folder::cannot_write;
 use crate::Error;
 use crate::memory::Lock;
 
-/// Its lock is taken last: after a shard's, the spent ids' or that on the list of stores.
+/// No other lock is taken while its own is held, so a caller may hold any other.
 pub(super) struct Writer {
     tail: Lock<Tail>,
     /// Whether there is a `failure`, for reading without the lock.
@@ -52,21 +52,24 @@ impl Writer {
         self.after_append(tail, appended);
     }
 
-    /// Appends a large record, which was made without holding up other threads.
+    /// Appends a large record, which the caller has encoded without holding up other threads.
     pub(super) fn append(&self, record: &[u8]) {
         let tail = &mut *self.tail.lock();
         let appended = tail.appender.as_mut().map(|appender| appender.append(record));
         self.after_append(tail, appended);
     }
 
+    /// `appended` is the file's new length, or `None` if records are being dropped.
     #[inline]
-    fn after_append(&self, tail: &mut Tail, appended: Option<io::Result<()>>) {
-        if let Some(Err(cause)) = appended {
-            self.fail_at(tail, cause);
-        }
-        let written = tail.appender.as_ref().map_or(0, |appender| appender.written);
-        if let Some((_, thread)) = tail.alarm.take_if(|(length, _)| written > *length) {
-            thread.unpark();
+    fn after_append(&self, tail: &mut Tail, appended: Option<io::Result<u64>>) {
+        match appended {
+            Some(Ok(written)) => {
+                if let Some((_, thread)) = tail.alarm.take_if(|(length, _)| written > *length) {
+                    thread.unpark();
+                }
+            }
+            Some(Err(cause)) => self.fail_at(tail, cause),
+            None => {}
         }
     }
 
@@ -84,11 +87,11 @@ impl Writer {
         let mut tail = self.tail.lock();
         let previous = tail.appender.replace(appender);
         tail.previous = previous.as_ref().map(|appender| appender.file.clone());
-        // Unmapping takes a while.
+        // Unmapping the previous file is slow, so the lock is released first.
         drop(tail);
     }
 
-    /// Spares the disk the end of the previous file, since the present one now has every key.
+    /// Gives up flushing the previous file, since the present one now has every key.
     pub(super) fn abandon_previous(&self) {
         let previous = self.tail.lock().previous.take();
         drop(previous);
@@ -117,7 +120,7 @@ impl Writer {
         self.has_failed().then(|| self.tail.lock().failure.clone()).flatten()
     }
 
-    /// Gives up the present file.
+    /// Starts a failure. Records are dropped until the next [`switch_to`](Self::switch_to).
     pub(super) fn fail(&self, cause: io::Error) {
         self.fail_at(&mut self.tail.lock(), cause);
     }
@@ -128,7 +131,7 @@ impl Writer {
         self.has_failed.store(true, Relaxed);
     }
 
-    /// Ends a failure, given that the present file has every key, unless that file has failed too.
+    /// Ends a failure, unless the present file has failed too. The caller has written every key to that file.
     pub(super) fn clear_failure(&self) {
         let mut tail = self.tail.lock();
         if tail.appender.is_some() {

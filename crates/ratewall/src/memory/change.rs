@@ -7,11 +7,12 @@ use crate::algorithm::{Ledger, State};
 use crate::clock::Micros;
 use crate::key::StoredKey;
 use crate::policy::TrackId;
+use crate::receipt::Lifespan;
 
 /// One change to a store. `S` is a state, or a reference to one.
 ///
-/// A key that enters a track is always told of with its whole state. So is each later change, except to a
-/// log, which may be long. Keys that expire are not told of.
+/// A new key is recorded with its whole state, and so is each later change, except that a log, which may
+/// be long, gets only the charge or refund. Nothing is recorded when a key expires.
 pub(crate) enum Change<S> {
     /// `birth` is how many resets the key's shard had seen when this usage began; `None` if unchanged.
     State {
@@ -55,8 +56,10 @@ pub(crate) enum Change<S> {
     Spent {
         group: u128,
         bits: u64,
-        until: Micros,
+        lifespan: Lifespan,
     },
+    /// Spent ids were dropped early, so every receipt that was issued no later than theirs counts as spent.
+    DroppedIds(Lifespan),
 }
 
 impl Change<State> {

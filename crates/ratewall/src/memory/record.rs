@@ -73,8 +73,8 @@ pub(super) fn step(
         }
     }
     if let Some(id) = step.once.filter(|_| !step.is_late_renewal(&binding.policy, done.refunded != 0)) {
-        let until = step.spent_until(&binding.policy);
-        changes.push(Change::Spent { group: id / 64, bits: 1 << (id % 64), until });
+        let lifespan = step.lifespan(&binding.policy);
+        changes.push(Change::Spent { group: id / 64, bits: 1 << (id % 64), lifespan });
     }
     if !changes.is_empty() {
         recorder.record(&changes);

@@ -18,7 +18,7 @@ use crate::key::StoredKey;
 use crate::policy::TrackId;
 use crate::{Limit, Policy};
 
-/// The pages of spent ids in a batch. A batch takes them whole, so they must fit in any caller's.
+/// Pages of spent ids in one batch. They are offered only once, so they must fit in the journal's batch of 8 KiB.
 const PAGES_PER_BATCH: usize = 4;
 
 #[derive(Clone)]
@@ -36,7 +36,8 @@ impl SavedStore {
 
     /// How many states and pages of spent ids it holds.
     pub(crate) fn item_count(&self) -> usize {
-        self.0.key_counts().iter().sum::<usize>() + self.0.spent.lock().page_numbers().len()
+        let (states, spent) = (self.0.key_counts().iter().sum::<usize>(), self.0.spent.lock());
+        states + spent.page_numbers().len() + usize::from(spent.dropped().is_some())
     }
 
     /// Whether nothing else uses it, and all that it held has expired.
@@ -70,6 +71,7 @@ impl SavedStore {
         parts.extend((resets > 0).then_some(Part::Resets(resets)));
         let pages: Vec<_> = self.0.spent.lock().page_numbers().collect();
         parts.extend(pages.chunks(PAGES_PER_BATCH).map(|pages| Part::Spent(pages.to_vec())));
+        parts.push_back(Part::DroppedIds);
         Export { store: &self.0, parts }
     }
 
@@ -81,7 +83,7 @@ impl SavedStore {
 /// Goes through all that a store held at the start, a batch at a time.
 pub(crate) struct Export<'a> {
     store: &'a Store,
-    /// They take turns, so that no shard is locked twice running.
+    /// An unfinished part goes to the back, so that no shard is locked twice running.
     parts: VecDeque<Part<'a>>,
 }
 
@@ -96,6 +98,8 @@ enum Part<'a> {
     },
     Resets(u32),
     Spent(Vec<u128>),
+    /// It follows the pages, so that it covers any that are dropped before their turn.
+    DroppedIds,
 }
 
 impl Export<'_> {
@@ -103,14 +107,14 @@ impl Export<'_> {
         self.parts.is_empty()
     }
 
-    /// Has `take` take as many changes as it likes, under the lock that keeps them true. The rest come again.
+    /// Offers `take` some changes, while holding the lock on what they describe. States that it leaves come again.
     pub(crate) fn next_batch(&mut self, take: impl FnOnce(&mut dyn Iterator<Item = Change<&State>>)) {
         match self.parts.pop_front() {
             Some(Part::Table { number, lock, track, left }) => {
                 let shard = lock.lock();
                 let Some(table) = shard.table(track.number) else { return };
                 let mut places = 0..left.min(table.len()) as Place;
-                // Even a key that has just expired is needed, since its next charge will not bring its state.
+                // A key that has just expired is written too, since its next charge is recorded without its state.
                 let change = |place| table.change(place, key_in(number, table.key(place)));
                 take(&mut places.by_ref().rev().map(change));
                 if !places.is_empty() {
@@ -121,7 +125,10 @@ impl Export<'_> {
             Some(Part::Spent(pages)) => {
                 let spent = self.store.spent.lock();
                 let groups = pages.iter().flat_map(|&page| spent.groups(page));
-                take(&mut groups.map(|(group, bits, until)| Change::Spent { group, bits, until }));
+                take(&mut groups.map(|(group, bits, lifespan)| Change::Spent { group, bits, lifespan }));
+            }
+            Some(Part::DroppedIds) => {
+                take(&mut self.store.spent.lock().dropped().map(Change::DroppedIds).into_iter());
             }
             None => {}
         }
@@ -132,7 +139,7 @@ impl Export<'_> {
 pub(crate) struct Restorer {
     store: Arc<Store>,
     tracks: Vec<Arc<Track>>,
-    /// The most that any shard had seen.
+    /// The highest count of resets in any shard.
     resets: u32,
 }
 
@@ -160,7 +167,10 @@ impl Restorer {
             Change::Reset { key, resets } => self.reset(key, resets, |shard, key| _ = shard.forget(key, 0)),
             Change::Void { key, resets } => self.reset(key, resets, Shard::mark_reset),
             Change::Resets(resets) => self.resets = self.resets.max(resets),
-            Change::Spent { group, bits, until } => self.store.spent.lock().insert_group(group, bits, until),
+            Change::Spent { group, bits, lifespan } => {
+                self.store.spent.lock().insert_group(group, bits, lifespan)
+            }
+            Change::DroppedIds(lifespan) => self.store.spent.lock().include_dropped(lifespan),
         }
     }
 
@@ -179,7 +189,7 @@ impl Restorer {
         edit(&mut shard.lock(), &self.tracks[position], &key);
     }
 
-    /// A log that is not there has its whole state later in the file, or has expired.
+    /// Skips a key that has no log yet. Its whole state then comes later in the file, or it has expired.
     #[inline]
     fn in_log(&mut self, key: StoredKey, id: TrackId, count: u64, edit: impl FnOnce(&mut State, &Limit)) {
         self.in_track(key, id, |shard, track, key| {
@@ -202,7 +212,7 @@ impl Restorer {
     }
 
     pub(crate) fn finish(self) {
-        // Keys are dealt to shards afresh, so each shard must be at least as far on as any receipt's mark.
+        // A restart puts keys in other shards, so every shard's count must reach the mark of any receipt.
         if self.resets > 0 {
             self.store.set_resets(self.resets);
         }

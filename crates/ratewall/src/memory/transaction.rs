@@ -28,15 +28,15 @@ struct NoRoom<'a> {
 #[inline(never)]
 pub(super) fn apply(binding: &Binding, step: &Step) -> Decision {
     let Some(id) = step.once else { return apply_one(binding, step) };
-    let (store, expires_at) = (&binding.store, step.spent_until(&binding.policy));
+    let (store, lifespan) = (&binding.store, step.lifespan(&binding.policy));
     let (mut spent, now) = (store.spent.lock(), store.clock.now());
     // Another store's receipt can do nothing here, and must not seem to have.
-    if now >= expires_at || spent.contains(id) || !step.is_for(binding.scope) {
+    if spent.is_spent(id, lifespan, now) || !step.is_for(binding.scope) {
         return Decision::refused(binding.policy.limits().iter().map(Standing::unused), Verdict::Spent);
     }
     let decision = apply_one(binding, step);
     if !decision.is_store_full() && (step.verb != Verb::Renew || decision.has_receipt()) {
-        spent.insert(id, expires_at, now);
+        spent.insert(id, lifespan, now);
     }
     decision
 }

@@ -71,7 +71,7 @@ pub(super) fn renews_a_slot(binding: &Binding, step: &Step) -> bool {
 /// Adds a step on the key that holds `id`.
 pub(super) fn add_id(call: &mut Call, binding: &Binding, step: &Step, id: u128, effect: IdEffect) -> usize {
     let key = call.key(names::ids_key_name(&binding.prefix, id));
-    let part = Part::Id { id, effect, spent_until: step.spent_until(&binding.policy) };
+    let part = Part::Id { id, effect, spent_until: step.lifespan(&binding.policy).expires_at };
     call.step(key, Mode::Ordinary, [part], None)
 }
 

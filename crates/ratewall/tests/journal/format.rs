@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use ratewall::program::{Step, Verb};
-use ratewall::{AnyLimiter, Journal, Limit, Limiter, ManualClock, Receipt};
+use ratewall::{Journal, Limit, Limiter, ManualClock};
 
-use crate::{HEADER, clock, folder_of, journal_file, open, policy, used};
+use crate::{HEADER, clock, folder_of, journal_file, open, policy, refund_one, used};
 
 const GOLDEN: &[u8] = include_bytes!("format-1.journal");
 const LONG_KEY: &str = "a key that is kept as a digest";
@@ -25,12 +24,6 @@ fn limiters(journal: &Journal) -> [Limiter; 4] {
         journal.limiter("resets", policy("100/hour, 100/day")),
         journal.limiter("receipts", policy("100/hour")),
     ]
-}
-
-/// Whether the id was still unspent.
-fn refund_one(limiter: &Limiter, receipt: [u8; 48], id: u128) -> bool {
-    let step = Step::of_receipt(Receipt::from_bytes(receipt), Verb::Refund(1)).once(id);
-    !AnyLimiter::from(limiter.clone()).apply(step).now().unwrap().unwrap().was_spent()
 }
 
 /// Writes every kind of entry and state, and returns Bob's receipt.
@@ -80,5 +73,13 @@ fn the_same_steps_write_the_same_records() {
     let (folder, clock) = (folder_of(&[("journal", &empty)]), clock());
     let journal = open(&folder, &clock);
     assert_eq!(history(&journal, &clock), RECEIPT);
-    assert_eq!(records(&journal_file(&folder)), records(GOLDEN));
+    let file = journal_file(&folder);
+    let (mut written, mut golden) = (records(&file), records(GOLDEN));
+    // The last record ends in a spent id, which the golden file has as kind 10. Kind 11 adds the time of issue.
+    let mut expected = golden.pop().unwrap()[8..].to_vec();
+    let kind = expected.len() - 14;
+    assert_eq!(std::mem::replace(&mut expected[kind], 11), 10);
+    expected.extend([0xc0, 0x96, 0x93, 0xc7, 0xf2, 0xa2, 0x99, 0x3]);
+    assert_eq!(written.pop().unwrap()[8..], expected);
+    assert_eq!(written, golden);
 }

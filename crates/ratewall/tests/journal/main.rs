@@ -4,6 +4,7 @@
 
 mod damage;
 mod format;
+mod receipts;
 mod restarts;
 mod upkeep;
 
@@ -11,7 +12,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use ratewall::{Journal, Key, Limiter, ManualClock, Policy};
+use ratewall::program::{Step, Verb};
+use ratewall::{AnyLimiter, Decision, Journal, Key, Limiter, ManualClock, Policy, Receipt};
+use ratewall_testkit::eventually;
 use tempfile::TempDir;
 
 /// Where the header says how much is written and how much is flushed, and where it ends.
@@ -38,6 +41,17 @@ fn used(limiter: &Limiter, key: impl Key) -> u64 {
     limiter.usage(key).limits()[0].used()
 }
 
+/// Refunds 1 unless `id` is spent, and says whether it was still unspent.
+fn refund_one(limiter: &Limiter, receipt: [u8; 48], id: u128) -> bool {
+    let step = Step::of_receipt(Receipt::from_bytes(receipt), Verb::Refund(1)).once(id);
+    !AnyLimiter::from(limiter.clone()).apply(step).now().unwrap().unwrap().was_spent()
+}
+
+fn refund_oldest(limiter: &Limiter, key: impl Key, amount: u64) -> Decision {
+    let limiter = AnyLimiter::from(limiter.clone());
+    limiter.apply(limiter.step(&key, Verb::RefundOldest(amount))).now().unwrap().unwrap()
+}
+
 fn files(folder: impl AsRef<Path>) -> BTreeMap<String, Vec<u8>> {
     let read = |entry: std::fs::DirEntry| {
         (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap())
@@ -53,6 +67,8 @@ fn folder_of(files: &[(&str, &[u8])]) -> TempDir {
 
 /// The journal file as a kill would leave it now, without the zeros at its end.
 fn journal_file(folder: impl AsRef<Path>) -> Vec<u8> {
+    // During a compaction the latest records are in another file.
+    eventually("no compaction is running", || !folder.as_ref().join("journal.next").exists());
     let mut bytes = std::fs::read(folder.as_ref().join("journal")).unwrap();
     bytes.truncate((u64::from_le_bytes(*bytes[WRITTEN..].first_chunk().unwrap()) << 16 >> 16) as usize);
     bytes

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use ratewall::program::{Step, Verb};
-use ratewall::{AnyLimiter, Decision, Denial, Journal, Limit, Limiter, ManualClock, Policy, Receipt};
+use ratewall::{Decision, Denial, Journal, Limit, Limiter, ManualClock, Policy, Receipt};
 use tempfile::TempDir;
 
-use crate::{clock, folder_of, journal_file, open, policy, used};
+use crate::{clock, folder_of, journal_file, open, policy, refund_oldest, used};
 
 const POLICIES: [&str; 14] = [
     "10/min",
@@ -47,12 +46,7 @@ fn act(random: &mut fastrand::Rng, limiter: &Limiter, receipts: &mut Vec<Receipt
         (27, _) => format!("{:?}", limiter.block(key, Duration::from_secs(5 * cost))),
         (28, _) => limiter.unblock(key).to_string(),
         (29, _) => limiter.refill(key, cost).to_string(),
-        (30, _) => {
-            // Whether a receipt for a charge that this takes is honoured depends on which keys share a shard.
-            receipts.clear();
-            let limiter = AnyLimiter::from(limiter.clone());
-            figures(&limiter.apply(limiter.step(key, Verb::RefundOldest(cost))).now().unwrap().unwrap())
-        }
+        (30, _) => figures(&refund_oldest(limiter, key, cost)),
         (31..33, _) => figures(&limiter.charge(key, cost)),
         (33..38, _) => {
             let checks = Limiter::check_all(&[(limiter, &key, cost), (limiter, &7, 1), (limiter, &key, 1)]);
@@ -127,30 +121,6 @@ fn a_lower_cap_on_keys_forgets_none() {
     let limiter = journal.limiter("api", policy("2/min"));
     assert!((0..50).all(|key| limiter.check(key).remaining() == 0));
     assert_eq!(limiter.check(50).denial(), Some(Denial::StoreFull));
-}
-
-#[test]
-fn a_spent_id_stays_spent_and_its_neighbour_stays_good() {
-    let (folder, clock) = (TempDir::new().unwrap(), clock());
-    let start = || {
-        let journal = open(&folder, &clock);
-        (journal.limiter("api", policy("100/hour")), journal)
-    };
-    let refund = |limiter: &Limiter, receipt: [u8; 48], id: u128| {
-        let step = Step::of_receipt(Receipt::from_bytes(receipt), Verb::Refund(1)).once(id);
-        !AnyLimiter::from(limiter.clone()).apply(step).now().unwrap().unwrap().was_spent()
-    };
-    let receipt = start().0.check_n("alice", 50).into_receipt().unwrap().into_bytes();
-    let ids = [0, 1, 64, 5000, u128::MAX];
-    for (index, &id) in ids.iter().enumerate() {
-        let (limiter, journal) = start();
-        assert!(ids[..index].iter().all(|&earlier| !refund(&limiter, receipt, earlier)));
-        assert!(refund(&limiter, receipt, id));
-        assert_eq!(used(&limiter, "alice"), 49 - index as u64);
-        if index % 2 == 1 {
-            journal.compact().unwrap();
-        }
-    }
 }
 
 /// The wait after a start on the system's clock, for a key that used up `1/hour` at `charged_at`.

@@ -81,14 +81,49 @@ fn a_key_that_had_expired_when_it_was_compacted_keeps_its_next_charge() {
 }
 
 #[test]
-fn a_busy_file_is_compacted_by_itself() {
+fn a_busy_file_is_compacted_by_itself_even_if_earlier_keys_were_large() {
     let (folder, clock) = (TempDir::new().unwrap(), clock());
-    let limiter = open(&folder, &clock).limiter("api", policy("1000000/hour"));
+    let journal = open(&folder, &clock);
+    let long_log = journal.limiter("long", policy("10000/hour sliding-log"));
+    for _ in 0..10_000 {
+        clock.advance(Duration::from_millis(1));
+        assert!(long_log.check("alice").is_allowed());
+    }
+    journal.compact().unwrap();
+    let limiter = journal.limiter("api", policy("1000000/hour"));
     // That is over 16 MiB of records.
-    assert!((0..450_000).all(|check| limiter.check(check % 100).is_allowed()));
+    assert!((0..450_000).all(|check| limiter.check(check % 2000).is_allowed()));
     eventually("it is compacted", || folder.path().join("journal").metadata().unwrap().len() < 4 << 20);
-    drop(limiter);
-    assert_eq!(used(&open(&folder, &clock).limiter("api", policy("1000000/hour")), 99), 4500);
+    drop((journal, long_log, limiter));
+    assert_eq!(used(&open(&folder, &clock).limiter("api", policy("1000000/hour")), 99), 225);
+}
+
+#[test]
+fn the_files_of_a_large_state_stay_within_three_times_its_size() {
+    const KEYS: u64 = 300_000;
+    const BATCH: u64 = 5000;
+    let (folder, clock) = (TempDir::new().unwrap(), clock());
+    let journal = open(&folder, &clock);
+    // The clock stands still, so a key's checks share one entry, and the live state keeps its size.
+    let limiter = journal.limiter("api", policy("100/hour"));
+    let size = || folder.path().join("journal").metadata().unwrap().len();
+    assert!((0..KEYS).all(|key| limiter.check(key).is_allowed()));
+    journal.compact().unwrap();
+    let (live, mut checks) = (size(), 0);
+    let longest = loop {
+        let before = size();
+        assert!((checks..checks + BATCH).all(|check| limiter.check(check % KEYS).is_allowed()));
+        checks += BATCH;
+        // Waiting here keeps the result from depending on how soon the journal's thread gets a core.
+        eventually("it is compacted", || {
+            size() < live * 18 / 10 && !folder.path().join("journal.next").exists()
+        });
+        if size() < before {
+            break before + 40 * BATCH;
+        }
+    };
+    // The old file and the new one are both there, at their longest, just before the rename.
+    assert!(live > 9 << 20 && longest + size() <= 3 * live, "{longest} + {} for {live}", size());
 }
 
 #[test]
