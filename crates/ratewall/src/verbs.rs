@@ -123,7 +123,7 @@ macro_rules! verbs {
             /// Forgets a key, and lifts its block, under every policy that shares this store.
             /// Says whether there was anything to forget.
             pub fn reset(&self, key: impl $crate::Key) -> $answer<bool> {
-                self.forget(&key, $crate::step::Verb::Reset)
+                self.forget_usage(&key, $crate::step::Verb::Reset)
             }
 
             /// Forgets what a key has used of the policy's limit that has the algorithm and window of
@@ -141,7 +141,8 @@ macro_rules! verbs {
             /// ```
             pub fn reset_limit(&self, key: impl $crate::Key, limit: &$crate::Limit) -> $answer<bool> {
                 let position = self.policy().limits().iter().position(|own| own.track() == limit.track());
-                self.forget(&key, position.map_or($crate::step::Verb::Usage, $crate::step::Verb::ResetLimit))
+                let verb = position.map_or($crate::step::Verb::Usage, $crate::step::Verb::ResetLimit);
+                self.forget_usage(&key, verb)
             }
 
             /// Denies the key's checks for `length`, under every policy that shares this store, as for
@@ -167,6 +168,14 @@ macro_rules! verbs {
             /// Lifts the key's block and keeps its usage. Says whether it was blocked.
             pub fn unblock(&self, key: impl $crate::Key) -> $answer<bool> {
                 self.forget(&key, $crate::step::Verb::Unblock)
+            }
+
+            /// Under a lockout, a middleware's tally of the key's failures goes with its usage.
+            fn forget_usage(&self, key: &impl $crate::Key, verb: $crate::step::Verb) -> $answer<bool> {
+                if self.policy().block.is_some() {
+                    let _started = self.forget(&self.step(key, verb).tally_key(), verb);
+                }
+                self.forget(key, verb)
             }
 
             fn forget(&self, key: &impl $crate::Key, verb: $crate::step::Verb) -> $answer<bool> {

@@ -106,6 +106,17 @@ impl AnyLimiter {
         wait::one(self, self.step(&key, Verb::Check(cost)), &TokioAlarm, timeout).await
     }
 
+    /// Its store, if that is the memory store. A step that is applied there directly ignores [`OnStoreError`].
+    #[cfg(any(feature = "tower", feature = "actix"))]
+    #[inline]
+    pub(crate) fn in_memory(&self) -> Option<&Limiter> {
+        #[cfg(feature = "redis")]
+        if self.0.redis.is_some() {
+            return None;
+        }
+        Some(&self.0.memory)
+    }
+
     /// Hands the answer to `then`, with nobody to await it: at once if it is there, or else on the store's runtime.
     #[cfg(any(feature = "tower", feature = "actix"))]
     pub(crate) fn when_answered<T: Send + Unpin + 'static>(

@@ -19,7 +19,7 @@ pub(super) enum Field {
 pub(super) trait FieldMap {
     fn field(&self, field: Field) -> Option<&[u8]>;
 
-    /// Adds to `RateLimit-Policy` and `RateLimit`, after any values that they have.
+    /// Adds to `RateLimit-Policy` and `RateLimit`, after any values that they have. Both lists must be printable ASCII.
     fn append_lists(&mut self, policy: Bytes, ratelimit: Bytes);
 
     /// Replaces any values that the field has.
@@ -54,8 +54,11 @@ macro_rules! field_map {
             }
 
             #[inline]
-            fn value_of(bytes: Bytes) -> HeaderValue {
-                HeaderValue::from_maybe_shared(bytes).expect("it has no control characters")
+            #[expect(unsafe_code, reason = "checking the two lists took a tenth of a middleware's instructions")]
+            fn list_value(list: Bytes) -> HeaderValue {
+                // SAFETY: A list is printable ASCII. It is made of fixed text, digits and a name that
+                // `Quota::new` has percent-encoded. In a debug build, this call checks that.
+                unsafe { HeaderValue::from_maybe_shared_unchecked(list) }
             }
 
             impl FieldMap for HeaderMap {
@@ -65,12 +68,13 @@ macro_rules! field_map {
 
                 #[inline]
                 fn append_lists(&mut self, policy: Bytes, ratelimit: Bytes) {
-                    self.append(const { HeaderName::from_static("ratelimit-policy") }, value_of(policy));
-                    self.append(const { HeaderName::from_static("ratelimit") }, value_of(ratelimit));
+                    self.append(const { HeaderName::from_static("ratelimit-policy") }, list_value(policy));
+                    self.append(const { HeaderName::from_static("ratelimit") }, list_value(ratelimit));
                 }
 
                 fn set_field(&mut self, field: Field, value: Bytes) {
-                    self.insert(name_of(field), value_of(value));
+                    let value = HeaderValue::from_maybe_shared(value).expect("it has no control characters");
+                    self.insert(name_of(field), value);
                 }
             }
         };

@@ -37,8 +37,8 @@ impl Quota {
     }
 }
 
-/// A value that lives for ever is sent without counting references, which every core
-/// would contend for. Only so many are kept, however many quotas a program makes.
+/// Makes the text static, so that sending it touches no reference count that every core would contend for.
+/// Only the first 256 different texts are, however many quotas a program makes.
 fn intern(text: String) -> Bytes {
     const MOST_KEPT: usize = 256;
     static KEPT: [OnceLock<String>; MOST_KEPT] = [const { OnceLock::new() }; MOST_KEPT];

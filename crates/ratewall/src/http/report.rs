@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::{BufMut, Bytes};
 use http::HeaderMap;
+use smallvec::SmallVec;
 
 use super::fields::{Field, FieldMap};
 use super::quota::Quota;
@@ -62,7 +63,7 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
         Self { x_ratelimit: style.into(), ..self }
     }
 
-    /// For a request that passed, whatever its figures, taken after a refund, say of the next one.
+    /// Reports the request as allowed. Figures taken after a refund are about the next request, which may not be.
     #[cfg(any(feature = "tower", feature = "actix"))]
     pub(super) fn of_admitted_request(self) -> Self {
         Self { is_allowed: true, ..self }
@@ -77,7 +78,7 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
         out.put_slice(b"ratelimit-policy: ");
         self.write_policy(out);
         out.put_slice(b"\r\nratelimit: ");
-        self.write_ratelimit(out);
+        self.write_ratelimit(|bytes| out.put_slice(bytes));
         out.put_slice(b"\r\n");
         if let Some(seconds) = self.retry_after() {
             write_number(out, b"retry-after: ", seconds);
@@ -125,18 +126,13 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
         }
     }
 
-    /// The value of `RateLimit`. With no spare capacity it becomes a header value without a second allocation.
-    #[inline]
+    /// The value of `RateLimit`.
+    #[inline(never)]
     fn ratelimit(&self) -> Bytes {
-        let parameter = |number: u64| ";r=".len() + number.checked_ilog10().map_or(1, |log| log as usize + 1);
-        let mut length = 0;
-        self.each_listed(|name, remaining, t| {
-            length += COMMA.len() + name.len() + parameter(remaining);
-            length += if t == 0 { 0 } else { parameter(t) };
-        });
-        let mut list = Vec::with_capacity(length.saturating_sub(COMMA.len()));
-        self.write_ratelimit(&mut list);
-        list.into_boxed_slice().into()
+        let mut list = SmallVec::<[u8; 256]>::new();
+        self.write_ratelimit(|bytes| list.extend_from_slice(bytes));
+        // With no spare capacity it becomes a header value without a second allocation.
+        Box::<[u8]>::from(&*list).into()
     }
 
     /// Writes the body of a denial, whose type is [`PROBLEM_JSON`].
@@ -188,14 +184,14 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
     }
 
     #[inline]
-    fn write_ratelimit(&self, out: &mut impl BufMut) {
-        let mut commas = Commas::default();
+    fn write_ratelimit(&self, mut write: impl FnMut(&[u8])) {
+        let mut is_first = true;
         self.each_listed(|name, remaining, t| {
-            commas.start_item(out, name.as_bytes());
-            write_number(out, b";r=", remaining);
-            if t > 0 {
-                write_number(out, b";t=", t);
+            if !std::mem::take(&mut is_first) {
+                write(COMMA);
             }
+            write(name.as_bytes());
+            write(parameters(remaining, t, &mut [0; _]));
         });
     }
 
@@ -229,10 +225,22 @@ pub(super) struct Lists {
 }
 
 impl Lists {
+    /// For a request that was allowed under a policy with no concurrent limit.
     #[cfg(any(feature = "tower", feature = "actix"))]
     #[inline]
     pub(super) fn of(quota: &Quota, decision: &Decision) -> Self {
-        let ratelimit = Report::new(std::iter::once((quota, decision))).ratelimit();
+        let ratelimit = match (&*quota.names, decision.standings()) {
+            // The usual policy has one limit, whose item can be copied straight to its place.
+            ([name], [standing]) => {
+                let room = &mut [0; _];
+                let parameters = parameters(standing.remaining(), seconds(standing.refill_after()), room);
+                let mut item = Vec::with_capacity(name.len() + parameters.len());
+                item.extend_from_slice(name.as_bytes());
+                item.extend_from_slice(parameters);
+                item.into_boxed_slice().into()
+            }
+            _ => Report::new(std::iter::once((quota, decision))).ratelimit(),
+        };
         Self { policy: quota.policy_field.clone(), ratelimit }
     }
 
@@ -246,6 +254,29 @@ impl Lists {
 #[inline]
 fn seconds(wait: Duration) -> u64 {
     wait.as_secs() + u64::from(wait.subsec_nanos() > 0)
+}
+
+/// What follows a limit's name in `RateLimit`. It fills `room` from the end, so that no digit has to be moved.
+#[inline]
+fn parameters(remaining: u64, t: u64, room: &mut [u8; 46]) -> &[u8] {
+    let mut start = room.len();
+    let mut prepend = |name: &[u8; 3], mut number: u64| {
+        loop {
+            start -= 1;
+            room[start] = b'0' + (number % 10) as u8;
+            number /= 10;
+            if number == 0 {
+                break;
+            }
+        }
+        start -= name.len();
+        room[start..][..name.len()].copy_from_slice(name);
+    };
+    if t > 0 {
+        prepend(b";t=", t);
+    }
+    prepend(b";r=", remaining);
+    &room[start..]
 }
 
 #[inline]

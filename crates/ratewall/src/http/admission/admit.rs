@@ -1,17 +1,19 @@
 //! From a request to its admission: the key, the check, and what follows from the decision.
 
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use super::check::{Check, EncodedKey};
 use super::framework::{Framework, Incoming};
-use super::in_flight::{Check, InFlight};
+use super::in_flight::InFlight;
 use super::plan::Plan;
 use super::settings::{KeySource, Settings};
 use super::{lockout, refusal};
 use crate::http::report::Lists;
 use crate::http::{Report, is_preflight};
-use crate::step::{Step, Verb};
+use crate::step::Verb;
 use crate::{AnyLimiter, Decision, Error, Reply};
 
 /// The rarer cases are boxed, so that the usual one is cheap to move.
@@ -39,17 +41,74 @@ impl<F: Framework> Settings<F> {
         let chosen = self.plan.as_ref().and_then(|choose| choose(request));
         let plan = chosen.as_ref().unwrap_or(&self.default_plan);
         let cost = self.cost.as_ref().map_or(1, |cost| cost(request));
-        // A check of 0 takes no slot, so a free request that needs one is charged 1 and refunded.
-        let is_free = cost == 0 && plan.leases().is_some();
-        let check = match self.step(request, plan.limiter(), Verb::Check(cost + u64::from(is_free))) {
-            Ok(Some(step)) => Check { step, is_free },
+        let key = match self.key(request, plan.limiter()) {
+            Ok(Some(key)) => key,
             Ok(None) => return Ok(Admission::Pass(OnResponse::Nothing)),
             Err(error) => return Ok(self.undecided(request, &error)),
         };
+        // The usual case asks the memory store directly, so that its decision is never moved.
+        if let Some(memory) = plan.limiter().in_memory().filter(|_| self.needs_only_lists(plan)) {
+            let decision = memory.apply(key.step(Verb::Check(cost)));
+            if decision.is_allowed() {
+                return Ok(self.pass_with_lists(request, plan, &decision));
+            } else if !decision.is_store_full() {
+                return Ok(self.denied(request, plan, &decision));
+            }
+        }
+        self.check(request, plan, key, cost)
+    }
+
+    /// `None` for a request that is not counted.
+    #[inline]
+    fn key(&self, request: &F::Request<'_>, limiter: &AnyLimiter) -> Result<Option<EncodedKey>, Error> {
+        match &self.key {
+            KeySource::Address => {}
+            KeySource::Header(header) => {
+                if let Some(key) = header.find(request.header_lines())? {
+                    return Ok(Some(EncodedKey::new(limiter, &*key)));
+                }
+                if is_preflight(
+                    request.method_name().as_bytes(),
+                    request.header_lines().map(|(name, _)| name),
+                ) {
+                    return Ok(None);
+                }
+            }
+            KeySource::Closure(key_of) => {
+                if let Some(key) = key_of(request, limiter) {
+                    return Ok(Some(key));
+                }
+            }
+        }
+        Ok(Some(match request.peer()? {
+            // The compiler moves an address of either family a byte at a time, so the usual one is kept apart.
+            IpAddr::V4(client) if !self.clients.trusts(client.into()) => EncodedKey::new(limiter, &client),
+            peer => self.key_of_client(request, limiter, peer),
+        }))
+    }
+
+    #[inline(never)]
+    fn key_of_client(&self, request: &F::Request<'_>, limiter: &AnyLimiter, peer: IpAddr) -> EncodedKey {
+        let client = self.clients.find_in(peer, |name| request.values_of(name));
+        EncodedKey::new(limiter, &self.clients.key(client))
+    }
+
+    /// Checks the request on any store, and under any options.
+    #[inline(never)]
+    fn check(
+        self: &Arc<Self>,
+        request: &F::Request<'_>,
+        plan: &Plan,
+        key: EncodedKey,
+        cost: u64,
+    ) -> Result<Admission<F>, Box<Deciding<F>>> {
+        // A check of 0 takes no slot, so a free request that needs one is charged 1 and refunded.
+        let is_free = cost == 0 && plan.leases().is_some();
+        let check = Check { key, cost: cost + u64::from(is_free), is_free };
         let reply = if self.count_if.is_some() && plan.limiter().policy().block.is_some() {
-            lockout::check(plan.limiter(), check.step)
+            lockout::check(plan.limiter(), check.step())
         } else {
-            plan.limiter().apply(check.step)
+            plan.limiter().apply(check.step())
         };
         match reply.now() {
             Ok(outcome) => Ok(self.act(request, plan, check, outcome)),
@@ -60,36 +119,6 @@ impl<F: Framework> Settings<F> {
                 reply: Some(reply),
             })),
         }
-    }
-
-    /// `verb` for the request's key; `None` for a request that is not counted.
-    #[inline]
-    fn step(
-        &self,
-        request: &F::Request<'_>,
-        limiter: &AnyLimiter,
-        verb: Verb,
-    ) -> Result<Option<Step>, Error> {
-        match &self.key {
-            KeySource::Address => {}
-            KeySource::Header(header) => {
-                if let Some(key) = header.find(request.header_lines())? {
-                    return Ok(Some(limiter.step(&*key, verb)));
-                }
-                if is_preflight(
-                    request.method_name().as_bytes(),
-                    request.header_lines().map(|(name, _)| name),
-                ) {
-                    return Ok(None);
-                }
-            }
-            KeySource::Closure(step_of) => {
-                if let Some(step) = step_of(request, limiter, verb) {
-                    return Ok(Some(step));
-                }
-            }
-        }
-        Ok(Some(limiter.step(&self.clients.key(self.clients.of(request)?), verb)))
     }
 
     /// Passes the request or refuses it, as the store's answer says.
@@ -104,10 +133,7 @@ impl<F: Framework> Settings<F> {
         match outcome {
             Err(error) => self.undecided(request, &error),
             Ok(decision) if !decision.is_allowed() => self.denied(request, plan, &decision),
-            Ok(decision) if self.needs_only_lists(plan) => {
-                self.show(request, Ok(&decision));
-                Admission::Pass(OnResponse::Append(Lists::of(plan.quota(), &decision)))
-            }
+            Ok(decision) if self.needs_only_lists(plan) => self.pass_with_lists(request, plan, &decision),
             Ok(decision) => {
                 // This comes first, so that the slot is freed even if `inspect` panics.
                 let in_flight = InFlight::new(self.clone(), plan.clone(), check, decision);
@@ -117,11 +143,19 @@ impl<F: Framework> Settings<F> {
         }
     }
 
+    /// Whether an allowed request needs nothing of its response but `RateLimit-Policy` and `RateLimit`.
     #[inline]
     fn needs_only_lists(&self, plan: &Plan) -> bool {
         self.count_if.is_none() && self.x_ratelimit.is_none() && !self.is_shadow && plan.leases().is_none()
     }
 
+    #[inline]
+    fn pass_with_lists(&self, request: &F::Request<'_>, plan: &Plan, decision: &Decision) -> Admission<F> {
+        self.show(request, Ok(decision));
+        Admission::Pass(OnResponse::Append(Lists::of(plan.quota(), decision)))
+    }
+
+    #[inline(never)]
     fn denied(&self, request: &F::Request<'_>, plan: &Plan, decision: &Decision) -> Admission<F> {
         self.show(request, Ok(decision));
         self.refuse(|| {

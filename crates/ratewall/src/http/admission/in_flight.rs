@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use super::check::Check;
 use super::framework::Framework;
 use super::lockout;
 use super::plan::Plan;
@@ -12,14 +13,6 @@ use super::slot::Slot;
 use crate::http::Report;
 use crate::step::{Step, Verb};
 use crate::{Decision, Receipt, Reply};
-
-/// What a request asks of the limiter.
-#[derive(Clone, Copy)]
-pub(super) struct Check {
-    pub(super) step: Step,
-    /// Whether the charge is to be refunded whatever the response.
-    pub(super) is_free: bool,
-}
 
 /// Dropping it frees the request's slot, and leaves its charge.
 pub(in crate::http) struct InFlight<F: Framework> {
@@ -88,19 +81,11 @@ impl<F: Framework> InFlight<F> {
     fn count(&self, receipt: Receipt, response: &F::ResponseHead) -> Stage {
         let (limiter, count_if) = (self.plan.limiter(), self.settings.count_if.as_ref());
         if self.check.is_free || count_if.is_some_and(|counts| !counts(response)) {
-            Stage::Refunding(limiter.apply(refund_keeping_slot(receipt)))
+            Stage::Refunding(limiter.apply(Step::of_receipt(receipt, Verb::RefundKeepingSlot)))
         } else if count_if.is_some() && limiter.policy().block.is_some() {
-            Stage::Tallying(lockout::tally(limiter, self.check.step, receipt.cost()))
+            Stage::Tallying(lockout::tally(limiter, self.check.step(), receipt.cost()))
         } else {
             Stage::Done
         }
     }
-}
-
-/// Only a refund of all that a receipt claims frees its slot, so this one claims more than it refunds.
-fn refund_keeping_slot(receipt: Receipt) -> Step {
-    let (key, mut claim) = receipt.into_parts();
-    let refund = Verb::Refund(claim.cost);
-    claim.cost += 1;
-    Step::of_receipt(Receipt::new(key, claim), refund)
 }

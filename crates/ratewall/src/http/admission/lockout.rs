@@ -36,9 +36,8 @@ pub(super) fn tally(limiter: &AnyLimiter, check: Step, cost: u64) -> Reply<Decis
     limiter.apply(charge)
 }
 
-/// The same step on its key's tally. Keys in Redis derive from this text, so no release may change it.
+/// The same step on its key's tally.
 fn on_tally(limiter: &AnyLimiter, mut step: Step) -> Step {
-    let ([low, high], shape) = (step.key.words, u64::from(step.key.shape.get()));
-    step.key = limiter.step(&(("ratewall:counted", shape), (low, high)), step.verb).key;
+    step.key = limiter.step(&step.tally_key(), step.verb).key;
     step
 }

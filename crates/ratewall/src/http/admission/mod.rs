@@ -4,6 +4,7 @@
 //! from `options!`. For each request it calls [`Settings::admit`], and does as the [`Admission`] says.
 
 mod admit;
+mod check;
 mod framework;
 mod in_flight;
 mod lockout;
@@ -15,6 +16,7 @@ mod slot;
 mod timer;
 
 pub(super) use admit::{Admission, OnResponse};
+pub(super) use check::EncodedKey;
 pub(super) use framework::{Framework, Incoming};
 pub(super) use options::options;
 pub use plan::Plan;

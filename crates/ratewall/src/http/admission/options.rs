@@ -7,7 +7,7 @@ macro_rules! options {
         const _: () = {
             use std::sync::Arc;
 
-            use $crate::http::admission::{KeySource, Settings};
+            use $crate::http::admission::{EncodedKey, KeySource, Settings};
             use $crate::http::{ClientAddress, KeyHeader, Plan, XRateLimit};
             use $crate::{AnyLimiter, Decision, Error, Key};
 
@@ -37,10 +37,10 @@ macro_rules! options {
                     limiter: impl Into<AnyLimiter>,
                     key: impl Fn(&$request) -> Option<K> + Send + Sync + 'static,
                 ) -> Self {
-                    let step_of = move |request: &$request, limiter: &AnyLimiter, verb| {
-                        Some(limiter.step(&key(request)?, verb))
+                    let key_of = move |request: &$request, limiter: &AnyLimiter| {
+                        Some(EncodedKey::new(limiter, &key(request)?))
                     };
-                    Self(Settings::new(limiter.into(), KeySource::Closure(Arc::new(step_of))))
+                    Self(Settings::new(limiter.into(), KeySource::Closure(Arc::new(key_of))))
                 }
 
                 /// Names the policy in the `RateLimit` fields; `default` unless set.

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::check::EncodedKey;
 use super::framework::Framework;
 use super::plan::Plan;
 use crate::http::{ClientAddress, KeyHeader, XRateLimit};
-use crate::step::{Step, Verb};
 use crate::{AnyLimiter, Decision, Error};
 
 type Request<'a, F> = <F as Framework>::Request<'a>;
 type Hook<F, T> = Arc<dyn Fn(&Request<'_, F>) -> T + Send + Sync>;
-/// Encodes the request's key straight into a step, so that a key of any type needs no allocation.
-type StepOf<F> = Arc<dyn Fn(&Request<'_, F>, &AnyLimiter, Verb) -> Option<Step> + Send + Sync>;
+/// Encodes the request's key at once, so that a key of any type needs no allocation.
+type KeyOf<F> = Arc<dyn Fn(&Request<'_, F>, &AnyLimiter) -> Option<EncodedKey> + Send + Sync>;
 type CountIf<F> = Arc<dyn Fn(&<F as Framework>::ResponseHead) -> bool + Send + Sync>;
 type OnDenial<F> = Arc<dyn Fn(&Request<'_, F>, &Decision) -> <F as Framework>::Refusal + Send + Sync>;
 type Inspect<F> = Arc<dyn Fn(&Request<'_, F>, Result<&Decision, &Error>) + Send + Sync>;
@@ -37,7 +37,7 @@ pub(in crate::http) struct Settings<F: Framework> {
 pub(in crate::http) enum KeySource<F: Framework> {
     Address,
     Header(KeyHeader),
-    Closure(StepOf<F>),
+    Closure(KeyOf<F>),
 }
 
 impl<F: Framework> Settings<F> {

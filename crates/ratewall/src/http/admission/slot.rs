@@ -14,7 +14,7 @@ use super::timer;
 use crate::step::{Step, Verb};
 use crate::{AnyLimiter, Decision, Error, Receipt, Reply};
 
-/// So often in each lease is a slot renewed, so that it outlasts two renewals that fail.
+/// With four renewals in each lease, a slot outlasts two that fail.
 const RENEWALS_PER_LEASE: u32 = 4;
 /// Slots are renewed in this many groups, in turn, so that many streams do not flood the store at once.
 const GROUPS: usize = 16;
@@ -66,7 +66,7 @@ impl Leases {
         Slot { leases: self.clone(), index }
     }
 
-    /// Frees the slot that a check which is on its way may take.
+    /// For a check that the store has yet to answer: frees its slot, if it turns out to have taken one.
     pub(super) fn free_when_taken(self: &Arc<Self>, check: Reply<Decision>) {
         let leases = self.clone();
         self.limiter.when_answered(check, move |outcome| {

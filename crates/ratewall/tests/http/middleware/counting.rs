@@ -18,6 +18,7 @@ on_each_store! {
     the_attempt_after_the_last_failure_starts_the_block: "2/min, block 1h",
     guesses_sent_at_once_lead_to_the_block: "3/min, block 1h",
     successes_that_fill_the_limit_for_a_moment_start_no_block: "3/min, block 1h",
+    a_reset_forgets_the_failures_that_lead_to_a_block: "3/min, block 1h",
     a_response_that_was_admitted_before_a_block_is_not_told_to_retry: "3/min",
 }
 
@@ -100,6 +101,21 @@ async fn successes_that_fill_the_limit_for_a_moment_start_no_block(limiter: AnyL
         gate.open();
         assert_eq!(held.join_all().await, vec![200; successes]);
         assert_eq!(send(&app, get("/")).await.status(), 200);
+    }
+}
+
+async fn a_reset_forgets_the_failures_that_lead_to_a_block(limiter: AnyLimiter, _: ManualClock) {
+    let (app, client) = (failures(limiter.clone()), std::net::Ipv4Addr::new(192, 0, 2, 1));
+    for only in [None, Some(limiter.policy().limits()[0])] {
+        assert_eq!(statuses(&app, ["/401"; 3].map(get)).await, [401; 3]);
+        let reset = only.map_or_else(|| limiter.reset(client), |limit| limiter.reset_limit(client, &limit));
+        assert!(reset.await.unwrap());
+        let gate = Gate::new();
+        let successes = start(&app, repeat_with(|| gate.get("/held")).take(3));
+        gate.until_arrived(3).await;
+        assert_eq!(retry_after(&app).await, 60);
+        gate.open();
+        assert_eq!(successes.join_all().await, [200; 3]);
     }
 }
 
