@@ -1,6 +1,7 @@
 //! Real servers on loopback, for the tests and the benchmarks.
 
 mod envoy;
+pub mod grpc;
 #[cfg(doctest)]
 mod manual;
 mod process;

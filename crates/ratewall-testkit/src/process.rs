@@ -39,6 +39,12 @@ impl Process {
         resident_bytes(self.0.id())
     }
 
+    /// Sends it `SIGKILL` if it still runs, and waits until it has ended.
+    pub fn kill(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+
     /// Sends it a signal by name, such as `STOP` or `TERM`.
     pub fn signal(&self, name: &str) {
         let kill =
@@ -49,8 +55,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        self.kill();
     }
 }
 

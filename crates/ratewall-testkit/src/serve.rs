@@ -17,6 +17,7 @@ pub struct Serve {
     pub process: Process,
     /// Its HTTP port.
     pub port: u16,
+    command: Command,
     folder: TempDir,
 }
 
@@ -33,6 +34,7 @@ impl Serve {
     }
 
     /// Starts a `serve` command that is already set up, such as with an environment.
+    /// It takes the command's settings, and leaves only the program's name.
     pub fn spawn(command: &mut Command, rules: Option<&str>) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         if let Some(rules) = rules {
@@ -43,14 +45,30 @@ impl Serve {
         if !command.get_envs().any(|(name, _)| name == "STATE_DIRECTORY") {
             command.env("STATE_DIRECTORY", folder.path().join("state"));
         }
-        let log = std::fs::File::create(folder.path().join("log")).unwrap();
-        let process = Process::spawn(command.args(["--http", &format!("127.0.0.1:{port}")]).stderr(log));
-        let mut server = Self { process, port, folder };
-        eventually("the server is ready", || {
-            assert!(server.process.0.try_wait().unwrap().is_none(), "it ended: {}", server.log());
-            server.log().contains("ready")
-        });
+        command.args(["--http", &format!("127.0.0.1:{port}")]);
+        let mut command = std::mem::replace(command, Command::new(command.get_program()));
+        let mut server = Self { process: spawn_logging(&mut command, &folder), port, command, folder };
+        server.await_ready();
         server
+    }
+
+    /// Sends it `SIGKILL`, and waits until it has ended.
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Kills it if it still runs, and starts it again on the same ports and files, with a new log.
+    pub fn restart(&mut self) {
+        self.kill();
+        self.process = spawn_logging(&mut self.command, &self.folder);
+        self.await_ready();
+    }
+
+    fn await_ready(&mut self) {
+        eventually("the server is ready", || {
+            assert!(self.process.0.try_wait().unwrap().is_none(), "it ended: {}", self.log());
+            self.log().contains("ready")
+        });
     }
 
     /// The file that [`with_rules`](Self::with_rules) wrote.
@@ -83,6 +101,10 @@ impl Serve {
         let page = self.get("/metrics", &[]).body;
         page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
+}
+
+fn spawn_logging(command: &mut Command, folder: &TempDir) -> Process {
+    Process::spawn(command.stderr(std::fs::File::create(folder.path().join("log")).unwrap()))
 }
 
 /// One HTTP/1.1 connection to a loopback port. It never retries.

@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use futures_util::future::join_all;
+use ratewall_testkit::grpc::{Client, Reply, SHOULD_RATE_LIMIT, field, framed, request};
 
 use crate::PROGRAM;
-use crate::grpc_client::{Client, Reply, SHOULD_RATE_LIMIT, field, framed, request};
 use crate::service::{Service, hourly, shop};
 
 const CHECK: &str = "/grpc.health.v1.Health/Check";

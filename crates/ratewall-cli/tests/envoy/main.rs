@@ -3,7 +3,6 @@
 mod costs;
 mod files;
 mod grpc;
-mod grpc_client;
 mod json;
 mod matching;
 mod real_envoy;

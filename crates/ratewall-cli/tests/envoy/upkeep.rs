@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
+use ratewall_testkit::grpc::Client;
 use ratewall_testkit::{Redis, Serve, eventually};
 use serde_json::json;
 
 use crate::PROGRAM;
-use crate::grpc_client::Client;
 use crate::service::{Service, descriptor, hourly, shop, with};
 
 fn per_user(count: u32) -> String {

@@ -50,8 +50,7 @@ impl Redis {
 
     /// Kills it, with no chance to save.
     pub fn kill(&mut self) {
-        let _ = self.process.0.kill();
-        let _ = self.process.0.wait();
+        self.process.kill();
     }
 
     /// Kills it if it still runs, and starts it again on the same port and files.
