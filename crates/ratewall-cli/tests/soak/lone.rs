@@ -1,40 +1,66 @@
 //! One server with no Redis, killed every few seconds.
 
-use std::sync::Mutex;
+use std::path::Path;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::rules::{assert_promises_were_kept, reload};
-use crate::{CLIENTS, seconds_or, start_server, under_load};
+use crate::ledger::Violation::{BlockEndedEarly, ChargeLost, OverLimit, ReceiptUsedTwice, TooManyInFlight};
+use crate::levels::Level;
+use crate::run::{Run, patiently};
+use crate::server::Server;
+
+const KILL: &str = "server killed";
+
+fn folder_bytes(folder: &Path) -> u64 {
+    folder.read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
+}
 
 #[test]
-fn no_key_exceeds_its_limit_or_is_charged_for_more_than_the_calls_in_flight() {
-    let (state, ports) = (TempDir::new().unwrap(), [Mutex::default()]);
-    let start = || start_server(["--state", state.path().to_str().unwrap()], &ports[0]);
-    let folder_bytes = || -> u64 {
-        state.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
-    };
-    let (mut server, mut random) = (Some(start()), fastrand::Rng::with_seed(1));
-    let (mut kills, mut largest, end) = (0, 0, Instant::now() + Duration::from_secs(seconds_or(12)));
-
-    let ledger = under_load(&ports, || {
-        while Instant::now() < end || kills < 5 {
-            reload(server.as_ref().unwrap(), random.u64(..));
-            sleep(Duration::from_millis(random.u64(500..3500)));
-            // Dropping it sends `SIGKILL`.
-            drop(server.take());
-            (kills, largest) = (kills + 1, largest.max(folder_bytes()));
-            server = Some(start());
+fn every_promise_holds_on_lone_server_through_kills() {
+    let (state, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
+    let mut server = Server::start(&["--state", state.path().to_str().unwrap()]);
+    let mut run = Run::start("lone", std::slice::from_ref(&server), &[KILL]);
+    let mut levels = [Level::new("the server's memory", 4 << 20), Level::new("the state folder", 512 << 10)];
+    for life in 1.. {
+        server.change_rules();
+        // Some lives end about when the server compacts its files, which is after ten seconds.
+        sleep(Duration::from_millis(random.u64(if life % 20 == 0 { 9500..12_000 } else { 0..2500 })));
+        levels[0].sample(server.serve.process.resident_bytes());
+        server.serve.kill();
+        levels[1].sample(folder_bytes(state.path()));
+        server.serve.restart();
+        run.recover_from(KILL);
+        if run.is_over(&levels) {
+            break;
         }
-    });
+    }
+    run.finish(&server, &levels);
+}
 
-    println!("{kills} kills; {ledger}; the files took at most {} KiB", largest >> 10);
-    assert_promises_were_kept(&ledger);
-    let usage = server.unwrap().post("/v1/usage", r#"{"rule":"tally","key":"0"}"#).json();
-    let (charged, allowed) = (usage["limits"][0]["used"].as_u64().unwrap(), ledger.total("tally"));
-    println!("tally: {allowed} allowed, {charged} charged");
-    assert!(allowed > 0 && (allowed..=allowed + kills * CLIENTS).contains(&charged));
-    assert!(largest < 20 << 20, "the files were not compacted");
+#[test]
+fn a_server_that_goes_back_to_old_files_is_caught_breaking_every_promise() {
+    let copy = |from: &TempDir, to: &TempDir| {
+        to.path().read_dir().unwrap().for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
+        for file in from.path().read_dir().unwrap().map(Result::unwrap) {
+            std::fs::copy(file.path(), to.path().join(file.file_name())).unwrap();
+        }
+    };
+    let (state, backup) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let mut server = Server::start(&["--state", state.path().to_str().unwrap()]);
+    // The backup has no counts, but has the secret that opens receipts.
+    server.serve.kill();
+    copy(&state, &backup);
+    server.serve.restart();
+    let mut run = Run::start("planted", std::slice::from_ref(&server), &[KILL]);
+    patiently("each fault is caught", || {
+        run.recover_from(KILL);
+        server.serve.kill();
+        copy(&backup, &state);
+        server.serve.restart();
+        [OverLimit, TooManyInFlight, BlockEndedEarly, ReceiptUsedTwice, ChargeLost]
+            .iter()
+            .all(|violation| run.ledger().violations.contains_key(violation))
+    });
 }

@@ -1,0 +1,97 @@
+//! Scenes that try to get past a rate.
+
+use super::Client;
+use crate::call::{Call, Protocol, Verb};
+use crate::rules::PRO;
+
+impl Client<'_> {
+    pub(super) fn burst(&mut self) {
+        // Each rule is listed about as often as it takes to fill it.
+        let rules = [
+            &["log"; 5][..],
+            &["tokens"; 3],
+            &["small"; 2],
+            &["fixed", "counter", "bucket", "hourly", "calendar"],
+        ];
+        let rule = self.random.choice(rules.concat()).unwrap();
+        let key = self.random.u64(..if rule == "small" { 2 } else { 1 });
+        for _ in 0..self.random.u8(1..10) {
+            self.check(rule, key);
+        }
+    }
+
+    pub(super) fn pass_by(&mut self) {
+        let key = self.random.u64(..);
+        self.check("passing", key);
+    }
+
+    pub(super) fn charge(&mut self) {
+        let cost = self.random.u64(1..8);
+        let answer = self.send(&Call::on_key(Verb::Charge, "tokens", 0).with(cost));
+        if answer.is_granted() {
+            self.record("tokens", 0, answer.span, cost, false);
+        }
+    }
+
+    /// A key keeps its usage from plan to plan, so what `pro` allows takes room from calls with no plan.
+    pub(super) fn change_plans(&mut self) {
+        let option = self.random.choice([None, None, Some(("plan", "pro")), Some(("limit", PRO))]).unwrap();
+        let key = if option.is_none() { self.random.u64(..2) } else { 0 };
+        for _ in 0..self.random.u8(1..10) {
+            let answer = self.send(&Call { option, ..Call::on_key(Verb::Check, "plans", key) });
+            if answer.is_granted() {
+                self.record("pro plan", key, answer.span, 1, true);
+                self.record("no plan", key, answer.span, 1, option.is_none());
+            }
+        }
+    }
+
+    pub(super) fn check_list(&mut self) {
+        let call = Call::on_keys(Verb::CheckList, &[("member", self.random.u64(..4)), ("team", 0)]);
+        for _ in 0..self.random.u8(1..8) {
+            let answer = self.send(&call);
+            self.record_if_allowed(&call, &answer);
+        }
+    }
+
+    pub(super) fn forward(&mut self) {
+        let call = Call::on_keys(Verb::Check, &[("user", self.random.u64(..4)), ("site", 0)]);
+        self.burst_over(Protocol::ForwardAuth, &call);
+    }
+
+    pub(super) fn ask_as_envoy(&mut self) {
+        let (name, user) = self.random.choice([("envoy second", 0), ("envoy minute", 1)]).unwrap();
+        self.burst_over(Protocol::Grpc, &Call::on_key(Verb::Check, name, user));
+    }
+
+    fn burst_over(&mut self, protocol: Protocol, call: &Call) {
+        for _ in 0..self.random.u8(1..8) {
+            let answer = self.send_over(protocol, call);
+            self.record_if_allowed(call, &answer);
+        }
+    }
+
+    pub(super) fn wait(&mut self) {
+        if (0..4).any(|_| self.check("queue", 0).is_refused()) {
+            let call = Call::on_key(Verb::Wait, "queue", 0).with(1000);
+            let answer = self.send(&call);
+            self.record_if_allowed(&call, &answer);
+        }
+    }
+
+    /// Fills a new key, resets it and fills it again. The ledger takes the second filling for another key's.
+    pub(super) fn reset(&mut self) {
+        let key = self.random.u64(..);
+        for _ in 0..3 {
+            self.check("resettable", key);
+        }
+        if self.send(&Call::on_key(Verb::Reset, "resettable", key)).is_granted() {
+            for _ in 0..3 {
+                let answer = self.send(&Call::on_key(Verb::Check, "resettable", key));
+                if answer.is_granted() {
+                    self.record("resettable", !key, answer.span, 1, true);
+                }
+            }
+        }
+    }
+}
