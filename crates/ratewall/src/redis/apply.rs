@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::binding::{Binding, Steps};
 use super::deny_cache::Asked;
-use super::one_call;
 use super::two_rounds::{self, destination};
+use super::{once, one_call};
 use crate::step::{Step, Verb};
 use crate::{Decision, Decisions, Error, ErrorKind, Reply};
 
@@ -41,7 +41,7 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
 fn send(steps: Steps) -> Reply<Decisions> {
     match &steps[..] {
         [(binding, step @ Step { once: Some(id), .. })] if binding.store.router.is_sharded() => {
-            two_rounds::apply_once(binding.clone(), *step, *id)
+            once::in_two_rounds(binding.clone(), *step, *id, || one_call::apply(steps))
         }
         [first, rest @ ..] if rest.iter().any(|step| destination(step) != destination(first)) => {
             two_rounds::apply(steps)

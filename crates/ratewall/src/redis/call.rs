@@ -2,7 +2,7 @@
 //!
 //! A step is a key and a request. A request is a few numbers, then a [`Part`] for each state that it touches.
 
-use super::names::{self, IDS_PER_KEY};
+use super::names;
 use crate::clock::{Clock, Micros, system_date};
 use crate::policy::span::HOUR;
 use crate::policy::{Kind, MAX_COUNT};
@@ -33,9 +33,10 @@ pub(super) enum Part<'a> {
         effect: Effect,
         step: &'a Step,
     },
-    /// Needs the id to be unspent, unless it is being restored.
+    /// One of the `range` ids that its key holds. It must be unspent, unless the key is being expired.
     Id {
-        id: u128,
+        number: u64,
+        range: u64,
         effect: IdEffect,
         spent_until: Micros,
     },
@@ -48,7 +49,10 @@ pub(super) enum Part<'a> {
 pub(super) enum IdEffect {
     Keep,
     Spend,
-    Restore,
+    /// Has the id's whole key expire.
+    Expire {
+        after: Micros,
+    },
 }
 
 /// A waiter's business with the claim of its line.
@@ -172,18 +176,14 @@ impl Call {
     fn part(&mut self, part: Part<'_>) {
         match part {
             Part::Limit { limit, need, effect, step } => self.limit(limit, need, effect, step),
-            Part::Id { id, effect, spent_until } => {
-                let (most, amount) = match effect {
-                    IdEffect::Keep => (Some(0), 0),
-                    IdEffect::Spend => (Some(0), 1),
-                    IdEffect::Restore => (None, -1),
+            Part::Id { number, range, effect, spent_until } => {
+                let (window, most, amount) = match effect {
+                    IdEffect::Keep => (spent_until, Some(0), 0),
+                    IdEffect::Spend => (spent_until, Some(0), 1),
+                    IdEffect::Expire { after } => (after, None, 0),
                 };
-                let (tag, count, extra) =
-                    (names::IDS_TAG, IDS_PER_KEY, (id % u128::from(IDS_PER_KEY)) as u64);
-                self.head(PartKind::Ids, Numbers { tag, window: spent_until, count, most, amount, extra });
-                if effect == IdEffect::Restore {
-                    self.numbers(ANY_CHARGE);
-                }
+                let (tag, count, extra) = (names::IDS_TAG, range, number);
+                self.head(PartKind::Ids, Numbers { tag, window, count, most, amount, extra });
             }
             Part::Block(window) => {
                 self.head(PartKind::Block, Numbers { tag: names::BLOCK_TAG, window, ..Numbers::default() });

@@ -13,6 +13,7 @@ mod connect;
 mod deny_cache;
 mod limiter;
 mod names;
+mod once;
 mod one_call;
 mod secret;
 mod store;

@@ -53,6 +53,11 @@ pub(super) fn ids_key_name(prefix: &str, id: u128) -> String {
     format!("{prefix}ids:{:x}", id / u128::from(IDS_PER_KEY))
 }
 
+/// The key that says that the step with `id` has been applied to the key called `name`. It is in the same slot.
+pub(super) fn flag_name(name: &str, id: u128) -> String {
+    format!("rw:{{{name}}}:{id:x}")
+}
+
 /// Names a limit's state within a stored value.
 pub(super) fn tag(limit: &Limit) -> u64 {
     let algorithm = match limit.algorithm() {

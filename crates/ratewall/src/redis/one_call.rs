@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use super::answer::{Answered, failure};
 use super::binding::{Binding, Shared, Steps};
 use super::call::{Call, IdEffect, Mode, Part, Turn};
-use super::{names, turn};
-use crate::decision::Verdict;
+use super::{once, turn};
 use crate::policy::MAX_LIMITS;
 use crate::step::{self, BlockEffect, Effect, Needs, Outcome, Step, Verb};
-use crate::{Decision, Decisions, Error, Limit, Reply, Standing};
+use crate::{Decision, Decisions, Error, Limit, Reply};
 
 /// How much of a step one of the script's steps does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +39,7 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
     Reply::pending(async move {
         let answers = answers.await?;
         if spending.is_some_and(|place: usize| !answers[place].went_ahead) {
-            return Ok(Decisions(vec![spent(&steps[0].0)]));
+            return Ok(once::spent(&steps[0].0));
         }
         // A denial halts the call, so the last step has the verdict.
         let went_ahead = answers.last().is_some_and(|answer| answer.went_ahead);
@@ -58,32 +57,20 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
     })
 }
 
-/// The decision for a step whose id was spent.
-pub(super) fn spent(binding: &Binding) -> Decision {
-    Decision::refused(binding.policy.limits().iter().map(Standing::unused), Verdict::Spent)
-}
-
 /// Whether the step's id stays unspent if its lease has lapsed.
-pub(super) fn renews_a_slot(binding: &Binding, step: &Step) -> bool {
+fn renews_a_slot(binding: &Binding, step: &Step) -> bool {
     step.verb == Verb::Renew && binding.policy.limits().iter().any(Limit::is_concurrent)
-}
-
-/// Adds a step on the key that holds `id`.
-pub(super) fn add_id(call: &mut Call, binding: &Binding, step: &Step, id: u128, effect: IdEffect) -> usize {
-    let key = call.key(names::ids_key_name(&binding.prefix, id));
-    let part = Part::Id { id, effect, spent_until: step.lifespan(&binding.policy).expires_at };
-    call.step(key, Mode::Ordinary, [part], None)
 }
 
 /// Returns the place of the answer that says whether the step's id was unspent, if it has one, and the step's own.
 fn add_one(call: &mut Call, binding: &Binding, step: &Step, needs: &Needs) -> (Option<usize>, Vec<Places>) {
     let may_lapse = renews_a_slot(binding, step);
     let first_effect = if may_lapse { IdEffect::Keep } else { IdEffect::Spend };
-    let spending = step.once.map(|id| add_id(call, binding, step, id, first_effect));
     let key = call.key(binding.key_name(step));
+    let spending = step.once.map(|id| once::add(call, binding, step, id, first_effect));
     let place = add(call, key, binding, step, needs, Phase::GuardAndEffects);
     match step.once {
-        Some(id) if may_lapse => _ = add_id(call, binding, step, id, IdEffect::Spend),
+        Some(id) if may_lapse => _ = once::add(call, binding, step, id, IdEffect::Spend),
         None if matches!(step.verb, Verb::Check(_)) && step.waiter.is_none() => call.mark_as_lone_check(),
         _ => {}
     }

@@ -7,7 +7,6 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::binding::{Binding, Steps};
-use super::call::IdEffect;
 use super::one_call;
 use crate::key::StoredKey;
 use crate::step::Step;
@@ -17,31 +16,6 @@ use crate::{Decision, Decisions, Error, Reply};
 pub(super) fn destination((binding, step): &(Arc<Binding>, Step)) -> (usize, Option<(&str, StoredKey)>) {
     let store = &binding.store;
     (Arc::as_ptr(store).addr(), store.router.is_sharded().then_some((&binding.prefix, step.key)))
-}
-
-/// Spends the step's id, and only then applies it. If the second round fails, the id stays spent.
-pub(super) fn apply_once(binding: Arc<Binding>, step: Step, id: u128) -> Reply<Decisions> {
-    let change_id = move |binding: &Binding, effect| {
-        let mut call = binding.store.start_call();
-        one_call::add_id(&mut call, binding, &step, id, effect);
-        binding.store.send(call)
-    };
-    let (spending, router) = (change_id(&binding, IdEffect::Spend), binding.store.router.clone());
-    // A task of its own, so that a spent id has its step applied even if the caller stops waiting.
-    router.detach(router.deadline(), async move {
-        if !spending.await?[0].went_ahead {
-            return Ok(Decisions(vec![one_call::spent(&binding)]));
-        }
-        let mut unconditional = step;
-        unconditional.once = None;
-        let reply = one_call::apply(vec![(binding.clone(), unconditional)]);
-        binding.store.expect_room(step.key);
-        let decisions = reply.await?;
-        if one_call::renews_a_slot(&binding, &step) && !decisions[0].has_receipt() {
-            change_id(&binding, IdEffect::Restore).await?;
-        }
-        Ok(decisions)
-    })
 }
 
 /// Rehearses at every destination at once, and only then charges them, so that a stream of requests

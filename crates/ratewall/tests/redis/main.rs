@@ -7,6 +7,7 @@ mod differential;
 mod failover;
 mod faults;
 mod format;
+mod once;
 mod outages;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use ratewall::program::{Step, Verb};
 use ratewall::{AnyLimiter, ErrorKind, Key, Limiter, Receipt, RedisLimiter};
-use ratewall_testkit::{Redis, RedisCluster};
+use ratewall_testkit::Redis;
 
 use crate::{calls_of, limiter, on_clock, patient};
 
@@ -188,44 +187,6 @@ async fn checks_of_a_hot_key_share_one_write_and_each_has_its_own_figures() {
         assert_eq!(decision.remaining(), 29_u64.saturating_sub(index / 2));
     }
     assert_eq!(calls_of(&redis, "set"), 2);
-}
-
-/// Two processes send the same settlement at once, many times. Returns how many were applied.
-async fn settlements_applied(url: &str) -> usize {
-    let limiters = [limiter(url, "100/hour").await, limiter(url, "100/hour").await].map(AnyLimiter::from);
-    let receipt = limiters[0].check("alice").await.unwrap().into_receipt().unwrap().into_bytes();
-    let settle = Step::of_receipt(Receipt::from_bytes(receipt), Verb::Settle(Some(10))).once(7);
-    let mut applied = 0;
-    for reply in (0..20).map(|index| limiters[index % 2].apply(settle)).collect::<Vec<_>>() {
-        applied += usize::from(!reply.await.unwrap().was_spent());
-    }
-    assert_eq!(limiters[1].peek("alice").await.unwrap().remaining(), 90);
-    applied
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn an_id_is_spent_once_by_all_processes_on_one_server_or_a_cluster() {
-    let (redis, cluster) = (Redis::start(), RedisCluster::start(2));
-    assert_eq!([settlements_applied(&redis.url()).await, settlements_applied(&cluster.url()).await], [1, 1]);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn sequential_ids_take_about_two_bits_each_and_no_round_trip_of_their_own() {
-    let redis = Redis::start();
-    let limiter = AnyLimiter::from(limiter(&redis.url(), "100/30d").await);
-    let receipt = limiter.check("alice").await.unwrap().into_receipt().unwrap();
-    let (settle, calls) = (Step::of_receipt(receipt, Verb::Settle(None)), calls_of(&redis, "evalsha"));
-    assert!(!limiter.apply(settle.once(0)).await.unwrap().was_spent());
-    assert_eq!(calls_of(&redis, "evalsha"), calls + 1);
-    for reply in (1..9000).map(|id| limiter.apply(settle.once(id))).collect::<Vec<_>>() {
-        assert!(!reply.await.unwrap().was_spent());
-    }
-    let keys: Vec<String> = redis.run("KEYS rw:api:ids:*");
-    let bytes: usize = keys.iter().map(|key| redis.run::<usize>(&format!("MEMORY USAGE {key}"))).sum();
-    assert!(bytes * 8 <= 2 * 9000, "{bytes}");
-    assert!(keys.iter().all(|key| (30..=34).contains(&(redis.run::<i64>(&format!("TTL {key}")) / 86_400))));
 }
 
 #[tokio::test]

@@ -128,20 +128,15 @@ function extras()
   end
 
   -- A bit for each of a range of ids, which is the only state of its key. An id is in use once it is
-  -- spent, and from `spent_until` on, when the key may be gone. An `amount` spends it, unless it is a refund.
-  function extra.ids(tag, value, from, clock, amount, is_refund, number, range, spent_until)
-    if #value < 22 + range / 8 then value, from = pack('<c6I6I3I7', value, tag, 7 + range / 8, 0) .. string.rep('\0', range / 8), 16 end
+  -- spent, and from `spent_until` on, when the key may be gone. An `amount` spends it.
+  function extra.ids(tag, value, from, clock, amount, number, range, spent_until)
+    if from ~= 16 or #value < 22 + range / 8 then
+      value, from = pack('<c6I6I3I7', value, tag, 7 + range / 8, 0) .. string.rep('\0', range / 8), 16
+    end
     local place, bit = from + 7 + (number - number % 8) / 8, 2 ^ (number % 8)
     local byte, ends = string.byte(value, place), unpack_from('<I7', value, from)
-    local is_spent = byte % (2 * bit) >= bit
-    if is_refund then
-      if not is_spent then return 0, 0 end
-      bit = -bit
-    elseif is_spent or clock >= spent_until then
-      return 0, 1
-    elseif amount == 0 then
-      return 0, 0
-    end
+    if byte % (2 * bit) >= bit or clock >= spent_until then return 0, 1 end
+    if amount == 0 then return 0, 0 end
     local is_covered = ends >= spent_until
     if not is_covered then
       -- An eighth longer, so that the ids that follow can leave the expiry alone.

@@ -83,8 +83,11 @@ local function update(key, stored, first, stop, clock, now, times)
       elseif kind == SLIDING_COUNTER then
         written, used, new, ends, is_new_covered = sliding_counter(tag, source, from, now, most, amount, charged_at, window)
       elseif kind == IDS then
-        written, used, new, ends, is_new_covered =
-          extras().ids(tag, source, from, clock, amount, charged_at, extra, count, window)
+        if most == 0 then
+          written, used, new, ends, is_new_covered = extras().ids(tag, source, from, clock, amount, extra, count, window)
+        else
+          written, used, new, ends = 0, 0, stored, clock + window
+        end
       elseif kind == BLOCK then
         written, used, new, ends = extras().block(tag, source, from, now, window)
         if window == 0 then given = used end

@@ -60,7 +60,9 @@ fn batches_by_key(requests: Vec<Request>) -> Vec<Batch> {
             continue;
         }
         let index = open.entry((request.keys[0].clone(), request.is_asking)).or_insert(batches.len());
-        match batches.get_mut(*index).filter(|batch| batch.len() < MAX_BATCH) {
+        // A moving slot may refuse a request for several keys, and must not take plain checks down with it.
+        let is_alike = |batch: &Batch| (batch[0].keys.len() > 1) == (request.keys.len() > 1);
+        match batches.get_mut(*index).filter(|batch| batch.len() < MAX_BATCH && is_alike(batch)) {
             Some(batch) => batch.push(request),
             None => {
                 *index = batches.len();

@@ -135,14 +135,17 @@ impl Router {
         &self.runtime
     }
 
+    pub(in crate::redis) fn timeout(&self) -> Duration {
+        self.deployment.settings.timeout
+    }
+
     /// When a request that is made now must have ended.
     pub(in crate::redis) fn deadline(&self) -> Instant {
-        Instant::now() + self.deployment.settings.timeout
+        Instant::now() + self.timeout()
     }
 
     pub(in crate::redis) fn timed_out(&self) -> Error {
-        let timeout = self.deployment.settings.timeout;
-        Error::new(ErrorKind::StoreTimeout, format!("Redis did not answer within {timeout:?}"))
+        Error::new(ErrorKind::StoreTimeout, format!("Redis did not answer within {:?}", self.timeout()))
     }
 
     /// Queues a request at once.
