@@ -9,6 +9,7 @@ mod faults;
 mod format;
 mod once;
 mod outages;
+mod released;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 mod services;
@@ -16,7 +17,6 @@ mod sharing;
 mod tls;
 mod topologies;
 mod turns;
-mod upgrade;
 mod verbs;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

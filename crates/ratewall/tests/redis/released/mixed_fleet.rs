@@ -23,7 +23,7 @@ struct Released<'a> {
 
 impl<'a> Released<'a> {
     fn new(redis: &Redis, policy: &'a Policy, clock: &'a ManualClock) -> Self {
-        let (connection, script) = (redis.connection().unwrap(), include_str!("script-0.1.0.lua"));
+        let (connection, script) = (redis.connection().unwrap(), include_str!("script.lua"));
         Self { connection, script: redis::Script::new(script), key: only_key(redis), policy, clock }
     }
 
