@@ -14,7 +14,7 @@ use crate::decision::Detail;
 use crate::key::{self, StoredKey};
 use crate::policy::span::MAX_WAIT;
 use crate::policy::{Anchor, MAX_LIMITS};
-use crate::receipt::{Claim, LEAST_RECEIPT_LIFE, Lifespan};
+use crate::receipt::{Claim, LEAST_RECEIPT_LIFE, Lifespan, MOST_RECEIPT_LIFE};
 use crate::{Algorithm, Decision, Key, Limit, Policy, Receipt, Standing};
 
 /// What a caller asks of a limiter. The limiters' methods of the same names say what each does.
@@ -282,7 +282,9 @@ impl Step {
     /// The lifespan of its receipt. Its id must be remembered until that ends.
     pub(crate) fn lifespan(&self, policy: &Policy) -> Lifespan {
         let issued_at = self.claim.map_or(0, |claim| claim.time.max(claim.leased_at));
-        Lifespan { issued_at, expires_at: issued_at + micros(policy.lifetime()).max(LEAST_RECEIPT_LIFE) }
+        let life = micros(policy.lifetime()).clamp(LEAST_RECEIPT_LIFE, MOST_RECEIPT_LIFE);
+        let leases = policy.limits().iter().filter(|limit| limit.is_concurrent()).map(|limit| limit.window);
+        Lifespan { issued_at, expires_at: issued_at + leases.fold(life, Micros::max) }
     }
 
     /// Whether it is a renewal whose lease had lapsed. `gave_back` says whether any limit gave something back.

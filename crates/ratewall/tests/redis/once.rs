@@ -1,13 +1,14 @@
 //! A receipt with an id is used exactly once, however its calls fail and are retried.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use ratewall::AnyLimiter;
 use ratewall::program::{Step, Verb};
 use ratewall_testkit::{Redis, RedisCluster, RedisFront, Twemproxy};
 
 use crate::topologies::Migration;
-use crate::{calls_of, limiter, until};
+use crate::{calls_of, limiter, on_clock, until};
 
 /// Checks at a cost of 5, and returns `verb` on that charge.
 async fn on_a_charge(limiter: &AnyLimiter, verb: Verb) -> Step {
@@ -132,5 +133,21 @@ async fn sequential_ids_take_about_two_bits_each_and_no_round_trip_of_their_own(
     let keys: Vec<String> = redis.run("KEYS rw:api:ids:*");
     let bytes: usize = keys.iter().map(|key| redis.run::<usize>(&format!("MEMORY USAGE {key}"))).sum();
     assert!(bytes * 8 <= 2 * 9000, "{bytes}");
-    assert!(keys.iter().all(|key| (30..=34).contains(&(redis.run::<i64>(&format!("TTL {key}")) / 86_400))));
+    assert!(keys.iter().all(|key| redis.run::<i64>(&format!("TTL {key}")) / 86_400 == 7));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_receipt_lasts_a_week_or_a_longer_lease() {
+    const DAY: Duration = Duration::from_secs(86_400);
+    for (policy, days) in [("100/year", 7), ("100/year, 9 concurrent lease 10d", 10)] {
+        let redis = Redis::start();
+        let (limiter, clock) = on_clock(&redis.url(), policy).await;
+        let limiter = AnyLimiter::from(limiter);
+        let settle = on_a_charge(&limiter, Verb::Settle(None)).await;
+        clock.advance(DAY * days - Duration::from_secs(1));
+        assert!(!limiter.apply(settle.once(0)).await.unwrap().was_spent(), "{policy}");
+        clock.advance(Duration::from_secs(1));
+        assert!(limiter.apply(settle.once(1)).await.unwrap().was_spent(), "{policy}");
+    }
 }
