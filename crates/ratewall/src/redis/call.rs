@@ -15,12 +15,13 @@ pub(super) enum Mode {
     Ordinary = 0,
     /// The call goes no further unless a slot was renewed.
     Renew = 1,
-    /// Lets a long log have pages.
-    MakeHash = 2,
     /// Only reports, whether or not there is room.
-    Report = 3,
+    Report = 2,
+    /// Lets a long log have pages. This mode and those below have no parts.
+    MakeHash = 3,
     Reset = 4,
     ShareSecret = 5,
+    Id = 6,
 }
 
 /// What a step asks of one of its key's states.
@@ -33,19 +34,13 @@ pub(super) enum Part<'a> {
         effect: Effect,
         step: &'a Step,
     },
-    /// One of the `range` ids that its key holds. It must be unspent, unless the key is being expired.
-    Id {
-        number: u64,
-        range: u64,
-        effect: IdEffect,
-        spent_until: Micros,
-    },
     /// Blocks the key for this long, or with 0 lifts its block.
     Block(Micros),
     Turn(Turn),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What a step does to an id. Unless it expires the key, the step goes ahead only if the id is unspent.
+#[derive(Clone, Copy)]
 pub(super) enum IdEffect {
     Keep,
     Spend,
@@ -53,6 +48,16 @@ pub(super) enum IdEffect {
     Expire {
         after: Micros,
     },
+}
+
+/// What a batch may do with a step, to save Redis work.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shape {
+    Other = 0,
+    /// It is a whole call, and records just what it needs. Copies of it can be decided together.
+    LoneCheck = 1,
+    /// A lone check of one limit that is not a calendar's, which script/shortcut.lua can try.
+    SimpleCheck = 2,
 }
 
 /// A waiter's business with the claim of its line.
@@ -79,10 +84,9 @@ enum PartKind {
     SlidingCounter = 5,
     TokenBucket = 6,
     Calendar = 7,
-    Ids = 8,
-    Block = 9,
-    Turn = 10,
-    Clear = 11,
+    Block = 8,
+    Turn = 9,
+    Clear = 10,
 }
 
 /// The numbers with which every part starts. Their names are a limit's; step.lua says what other parts use them for.
@@ -98,7 +102,7 @@ struct Numbers {
     extra: u64,
 }
 
-/// In a payload, each request comes after its key's number (2), whether it is a lone check (1) and its length (2).
+/// In a payload, each request comes after its key's number (2), its [`Shape`] (1) and its length (2).
 const STEP_HEAD: usize = 5;
 const REQUEST_HEAD: usize = 5 * size_of::<f64>();
 const ANY_MARK: f64 = -1.0;
@@ -148,9 +152,28 @@ impl Call {
         self.end_step(start, stop);
     }
 
-    /// Says that the call is one step, which records just what it needs. Copies of it can then be decided together.
-    pub(super) fn mark_as_lone_check(&mut self) {
-        self.payload[2] = 1;
+    /// Adds a step on the id `number`, of those that its key holds in `bytes`. From `spent_until` the id counts as spent.
+    pub(super) fn id(
+        &mut self,
+        key: usize,
+        number: u64,
+        bytes: u64,
+        spent_until: Micros,
+        effect: IdEffect,
+    ) -> usize {
+        let start = self.start_step(key, Mode::Id);
+        let (action, time) = match effect {
+            IdEffect::Keep => (0, spent_until),
+            IdEffect::Spend => (1, spent_until),
+            IdEffect::Expire { after } => (2, after),
+        };
+        self.numbers([action, number, bytes, time].map(|number| number as f64));
+        self.end_step(start, self.payload.len())
+    }
+
+    /// For a call of one step.
+    pub(super) fn set_shape(&mut self, shape: Shape) {
+        self.payload[2] = shape as u8;
     }
 
     fn start_step(&mut self, key: usize, mode: Mode) -> usize {
@@ -176,15 +199,6 @@ impl Call {
     fn part(&mut self, part: Part<'_>) {
         match part {
             Part::Limit { limit, need, effect, step } => self.limit(limit, need, effect, step),
-            Part::Id { number, range, effect, spent_until } => {
-                let (window, most, amount) = match effect {
-                    IdEffect::Keep => (spent_until, Some(0), 0),
-                    IdEffect::Spend => (spent_until, Some(0), 1),
-                    IdEffect::Expire { after } => (after, None, 0),
-                };
-                let (tag, count, extra) = (names::IDS_TAG, range, number);
-                self.head(PartKind::Ids, Numbers { tag, window, count, most, amount, extra });
-            }
             Part::Block(window) => {
                 self.head(PartKind::Block, Numbers { tag: names::BLOCK_TAG, window, ..Numbers::default() });
             }
@@ -255,7 +269,7 @@ pub(super) struct Encoded<'a> {
     /// Which of the call's keys it is for.
     pub(super) key: usize,
     pub(super) request: &'a [u8],
-    pub(super) is_check: bool,
+    pub(super) shape: Shape,
 }
 
 pub(super) fn steps(mut payload: &[u8]) -> impl Iterator<Item = Encoded<'_>> {
@@ -264,6 +278,7 @@ pub(super) fn steps(mut payload: &[u8]) -> impl Iterator<Item = Encoded<'_>> {
         let [key, length] = [0, 3].map(|at| usize::from(u16::from_le_bytes([head[at], head[at + 1]])));
         let request;
         (request, payload) = rest.split_at(length);
-        Some(Encoded { key, request, is_check: head[2] == 1 })
+        let shape = [Shape::Other, Shape::LoneCheck, Shape::SimpleCheck][usize::from(head[2])];
+        Some(Encoded { key, request, shape })
     })
 }

@@ -17,8 +17,6 @@ const CALENDARS: u64 = 1 << 36;
 const TURNS: u64 = 1 << 39;
 const FIXED_WINDOW: u64 = 3;
 pub(super) const BLOCK_TAG: u64 = (CALENDARS + 16) << 8 | FIXED_WINDOW;
-/// The one state in a key of spent ids.
-pub(super) const IDS_TAG: u64 = 6;
 /// The value then fits one of Redis's 256-byte allocations. More would make a refund slower.
 pub(super) const IDS_PER_KEY: u64 = 1800;
 

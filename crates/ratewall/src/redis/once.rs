@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::binding::Binding;
-use super::call::{Call, IdEffect, Mode, Part};
+use super::call::{Call, IdEffect};
 use super::names::{self, IDS_PER_KEY};
 use crate::clock::{Micros, micros};
 use crate::decision::Verdict;
@@ -19,8 +19,6 @@ use crate::{Decision, Decisions, Reply, Standing};
 
 /// How long a flag outlasts any call that found its id unspent, in case the network holds that call up.
 const FLAG_GRACE: Micros = 10 * SECOND;
-/// A flag is stored as the first id of the smallest range.
-const FLAG_RANGE: u64 = 8;
 
 /// The decision for a step whose id was spent.
 pub(super) fn spent(binding: &Binding) -> Decisions {
@@ -35,16 +33,14 @@ pub(super) fn add(call: &mut Call, binding: &Binding, step: &Step, id: u128, eff
 }
 
 fn add_id(call: &mut Call, binding: &Binding, step: &Step, id: u128, effect: IdEffect) -> usize {
-    let key = call.key(names::ids_key_name(&binding.prefix, id));
-    let (number, spent_until) =
-        ((id % u128::from(IDS_PER_KEY)) as u64, step.lifespan(&binding.policy).expires_at);
-    call.step(key, Mode::Ordinary, [Part::Id { number, range: IDS_PER_KEY, effect, spent_until }], None)
+    let (key, number) = (call.key(names::ids_key_name(&binding.prefix, id)), id % u128::from(IDS_PER_KEY));
+    call.id(key, number as u64, IDS_PER_KEY / 8, step.lifespan(&binding.policy).expires_at, effect)
 }
 
+/// A flag is stored as the first id in a key of one byte.
 fn add_flag(call: &mut Call, binding: &Binding, step: &Step, id: u128, effect: IdEffect) -> usize {
-    let (key, spent_until) =
-        (call.key(names::flag_name(&call.keys[0], id)), step.lifespan(&binding.policy).expires_at);
-    call.step(key, Mode::Ordinary, [Part::Id { number: 0, range: FLAG_RANGE, effect, spent_until }], None)
+    let key = call.key(names::flag_name(&call.keys[0], id));
+    call.id(key, 0, 1, step.lifespan(&binding.policy).expires_at, effect)
 }
 
 /// Looks whether `id` is spent and, if it is not, has `apply` apply the step with its flag.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::answer::{Answered, failure};
 use super::binding::{Binding, Shared, Steps};
-use super::call::{Call, IdEffect, Mode, Part, Turn};
+use super::call::{Call, IdEffect, Mode, Part, Shape, Turn};
 use super::{once, turn};
 use crate::policy::MAX_LIMITS;
 use crate::step::{self, BlockEffect, Effect, Needs, Outcome, Step, Verb};
@@ -71,7 +71,10 @@ fn add_one(call: &mut Call, binding: &Binding, step: &Step, needs: &Needs) -> (O
     let place = add(call, key, binding, step, needs, Phase::GuardAndEffects);
     match step.once {
         Some(id) if may_lapse => _ = once::add(call, binding, step, id, IdEffect::Spend),
-        None if matches!(step.verb, Verb::Check(_)) && step.waiter.is_none() => call.mark_as_lone_check(),
+        None if matches!(step.verb, Verb::Check(_)) && step.waiter.is_none() => {
+            let is_simple = matches!(binding.policy.limits(), [limit] if !limit.is_calendar());
+            call.set_shape(if is_simple { Shape::SimpleCheck } else { Shape::LoneCheck });
+        }
         _ => {}
     }
     (spending, vec![Places { if_denied: place, if_allowed: place }])

@@ -8,8 +8,8 @@ use crate::{Algorithm, Error, Limit, Standing};
 
 /// In a log's width, says that the log has pages.
 const HAS_PAGES: u64 = 128;
-/// The most runs in a page. A log's own state holds more only while its key cannot be made a hash.
-const PAGE_RUNS: usize = 64;
+/// A log's own state holds more runs than this only while its key cannot be made a hash.
+const STRING_RUNS: usize = 256;
 
 /// Takes fields of these widths off the front of `bytes`.
 fn fields<const N: usize>(bytes: &mut &[u8], widths: [usize; N]) -> Option<[u64; N]> {
@@ -51,7 +51,7 @@ impl Answered {
     /// Whether `limit` is a log whose runs should be in pages, and are not.
     pub(super) fn has_outgrown_a_string(&self, limit: &Limit) -> bool {
         let log = || StoredLog::read(self.state(names::tag(limit))?, limit, PagesReport::default());
-        limit.algorithm() == Algorithm::SlidingLog && log().is_some_and(|log| log.older().len() > PAGE_RUNS)
+        limit.algorithm() == Algorithm::SlidingLog && log().is_some_and(|log| log.older().len() > STRING_RUNS)
     }
 
     /// The figures of `limit` for a request that still needs room for `need`. Each later check recorded `cost`.

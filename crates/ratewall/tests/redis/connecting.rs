@@ -100,7 +100,7 @@ async fn the_documented_permissions_are_enough() {
     let redis = Redis::start();
     redis.run::<()>(&rule.replace("PASSWORD", PASSWORD));
     let url = |user: &str| format!("redis://{user}:{PASSWORD}@127.0.0.1:{}/2", redis.port);
-    let (log, clock) = on_clock(&url("ratewall"), "100/min sliding-log").await;
+    let (log, clock) = on_clock(&url("ratewall"), "300/3min sliding-log").await;
     let strict = log.with_policy("1000/min".parse().unwrap());
     for _ in 0..400 {
         clock.advance(std::time::Duration::from_millis(600));

@@ -71,19 +71,23 @@ async fn the_bytes_of_each_algorithm_are_pinned() {
 #[ignore = "needs redis-server"]
 async fn the_bytes_of_a_long_log_are_pinned() {
     let redis = Redis::start();
-    let (limiter, clock) = on_clock(&redis.url(), "100/hour sliding-log").await;
-    for _ in 0..66 {
+    let (limiter, clock) = on_clock(&redis.url(), "300/hour sliding-log").await;
+    for _ in 0..258 {
         assert!(limiter.check("alice").await.unwrap().is_allowed());
         clock.advance(Duration::from_secs(1));
     }
     let (key, time) = (only_key(&redis), |second: u64| START + second * SECOND);
-    let head = fields(&[(1, 2), (5, 3_600_000), (3, 51), (7, time(65)), (5, 66), (5, 1), (5, 0), (1, 128)])
-        + &fields(&[(6, 0), (6, 1), (5, 64), (7, time(64) - 1), (4, time(64))]);
+    let head = fields(&[(1, 2), (5, 3_600_000), (3, 51), (7, time(257)), (5, 258), (5, 1), (5, 0), (1, 128)])
+        + &fields(&[(6, 0), (6, 4), (5, 256), (7, time(256) - 1), (4, time(256))]);
     assert_eq!(unmarked(&redis.run::<Vec<u8>>(&format!("HGET {key} head"))), format!("f701{head}"));
-    let runs = (0..64).flat_map(|second| (time(second) as u32).to_le_bytes());
-    let page: Vec<u8> = [0; 13].into_iter().chain(runs).collect();
-    assert_eq!(redis.run::<Vec<u8>>(&format!("HGET {key} 3600000:0")), page);
-    assert_eq!(redis.run::<u32>(&format!("HLEN {key}")), 2);
+    for number in 0..4 {
+        let (first, page) = (64 * number, redis.run::<Vec<u8>>(&format!("HGET {key} 3600000:{number}")));
+        let head = [(5, first), (7, if number == 0 { 0 } else { time(first) - 1 }), (1, 0)];
+        let runs = (first..first + 64).map(|second| (4, time(second)));
+        let page = Vec::from_iter(page.into_iter().map(|byte| (1, byte.into())));
+        assert_eq!(fields(&page), fields(&Vec::from_iter(head.into_iter().chain(runs))));
+    }
+    assert_eq!(redis.run::<u32>(&format!("HLEN {key}")), 5);
 }
 
 #[tokio::test]

@@ -95,7 +95,7 @@ async fn dragonfly_refuses_a_key_that_the_script_did_not_declare() {
     assert_keeps_count(&url).await;
     // A long log changes the type of its key.
     let (log, clock) = on_clock(&url, "1000/hour sliding-log").await;
-    for remaining in (800..1000).rev() {
+    for remaining in (700..1000).rev() {
         clock.advance(Duration::from_secs(1));
         assert_eq!(log.check("long").await.unwrap().remaining(), remaining);
     }

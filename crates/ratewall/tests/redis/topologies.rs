@@ -99,12 +99,12 @@ async fn a_log_that_grows_long_while_its_slot_moves_loses_nothing() {
     send(1).await;
     let migration = Migration::begin(&cluster);
     let (to, kind) = (migration.to, format!("TYPE {}", migration.key));
-    send(99).await;
+    send(299).await;
     migration.move_key();
     send(100).await;
     migration.finish();
     send(100).await;
-    assert_eq!(limiter.peek("alice").await.unwrap().remaining(), 700);
+    assert_eq!(limiter.peek("alice").await.unwrap().remaining(), 500);
     assert_eq!(to.run::<String>(&kind), "hash");
 }
 

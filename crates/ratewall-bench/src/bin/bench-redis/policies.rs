@@ -81,6 +81,7 @@ pub async fn checks(redis: &Redis) {
         ("30/min", 30, Duration::from_secs(2), KEYS),
         ("1000/hour", 32, SLICE, KEYS),
         ("1000/hour sliding-log", 200, Duration::from_secs(18), KEYS / 10),
+        ("1000/hour sliding-log", 600, Duration::from_secs(6), KEYS / 20),
     ] {
         redis.run::<()>("FLUSHALL");
         let clock = ManualClock::new();

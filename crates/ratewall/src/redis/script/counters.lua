@@ -18,13 +18,15 @@ local function multiply_divide(a, b, divisor)
   return quotient + (a - rest) / divisor * b, remainder
 end
 
--- A window that opens now ends at `next_end`.
-local function fixed_window(tag, value, from, now, most, amount, charged_at, next_end)
+-- A calendar has no `window`, and gives the end of its period in place of `stagger`.
+local function fixed_window(tag, value, from, now, most, amount, window, _, stagger, _, _, charged_at)
   local MAX_COUNT = 1e12
   local written, used, opened, ends = unpack_from('<I7I5I7I7', value, from)
   if written > now then return written end
   local is_open = true
-  if now >= ends then used, opened, ends, is_open = 0, now, next_end, false end
+  if now >= ends then
+    used, opened, ends, is_open = 0, now, window and now + window - (now + stagger) % window or stagger, false
+  end
   if charged_at then
     if amount > used then amount = used end
     if amount == 0 or charged_at < opened then return written, 0 end
@@ -36,7 +38,7 @@ local function fixed_window(tag, value, from, now, most, amount, charged_at, nex
   return written, used, pack('<c6I6I3I7I5I7I7', value, tag, 26, now, total, opened, ends), ends, is_open
 end
 
-local function sliding_counter(tag, value, from, now, most, amount, charged_at, window)
+local function sliding_counter(tag, value, from, now, most, amount, window, _, _, _, _, charged_at)
   local MAX_COUNT = 1e12
   local written, previous, current, ends = unpack_from('<I7I5I5I7', value, from)
   if written > now then return written end
@@ -62,7 +64,7 @@ local function sliding_counter(tag, value, from, now, most, amount, charged_at, 
 end
 
 -- The tokens in use are `whole` ones and `parts` of 1/window, because one number cannot hold both.
-local function token_bucket(tag, value, from, now, most, amount, charged_at, window, count)
+local function token_bucket(tag, value, from, now, most, amount, window, count, _, _, _, charged_at)
   local MAX_COUNT, MAX_WAIT = 1e12, 36525 * 86400e6
   local written, whole, parts, window_ms, opened, full = unpack_from('<I7I5I6I5I7I7', value, from)
   if written > now then return written end

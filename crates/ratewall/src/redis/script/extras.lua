@@ -90,11 +90,28 @@ function extras()
     return extra.carry(sub(value, 1, 6), 0, key, value, clock)
   end
 
-  -- What takes the place of `update` for a step that has no parts. Sharing a secret needs nothing worked out.
-  function extra.without_parts(mode)
-    local MAKE_HASH, RESET = 2, 4
-    return mode == RESET and reset or mode == MAKE_HASH and make_hash or function() end
+  -- A key of ids has one state, with a bit for each id in a range. An id is spent once its bit is set,
+  -- and from `spent_until` on, when the key may be gone. `action` is call.rs's `IdEffect`.
+  local function id(_, value, first, _, clock)
+    local IDS_TAG, KEEP, EXPIRE = 6, 0, 2
+    local action, number, bytes, spent_until = unpack_from('<dddd', batch, first)
+    if action == EXPIRE then return value or nil, clock + spent_until end
+    value = value or pack('<c6I6I3I7c0', new_head(), IDS_TAG, 7 + bytes, 0, string.rep('\0', bytes))
+    local magic, tag, ends = unpack_from('<HxxxxI6xxxI7', value)
+    if magic ~= 0x01F7 or tag ~= IDS_TAG or #value ~= 22 + bytes then error('FOREIGN', 0) end
+    local place, bit = 23 + (number - number % 8) / 8, 2 ^ (number % 8)
+    local byte = string.byte(value, place)
+    if byte % (2 * bit) >= bit or clock >= spent_until then return nil, nil, 0, clock, 0 end
+    if action == KEEP then return end
+    value = sub(value, 1, place - 1) .. string.char(byte + bit) .. sub(value, place + 1)
+    if ends >= spent_until then return value end
+    -- An eighth longer, so that the ids that follow can leave the expiry alone.
+    ends = spent_until + math.floor((spent_until - clock) / 8)
+    return pack('<c15I7c0', value, ends, sub(value, 23)), ends
   end
+
+  -- By mode, what takes the place of `update`: for a hash, a reset, a secret (which needs nothing worked out) and an id.
+  extra.modes = { [3] = make_hash, [4] = reset, [5] = function() end, [6] = id }
 
   -- Returns a log's `runs` at a width that holds `cost`, and that width.
   function extra.widen(runs, time_width, width, cost)
@@ -125,25 +142,6 @@ function extras()
     end
     ends = length > 0 and now + length or 0
     return 0, 0, pack(FIXED_WINDOW, value, tag, 26, since, id, 0, ends), ends
-  end
-
-  -- A bit for each of a range of ids, which is the only state of its key. An id is in use once it is
-  -- spent, and from `spent_until` on, when the key may be gone. An `amount` spends it.
-  function extra.ids(tag, value, from, clock, amount, number, range, spent_until)
-    if from ~= 16 or #value < 22 + range / 8 then
-      value, from = pack('<c6I6I3I7', value, tag, 7 + range / 8, 0) .. string.rep('\0', range / 8), 16
-    end
-    local place, bit = from + 7 + (number - number % 8) / 8, 2 ^ (number % 8)
-    local byte, ends = string.byte(value, place), unpack_from('<I7', value, from)
-    if byte % (2 * bit) >= bit or clock >= spent_until then return 0, 1 end
-    if amount == 0 then return 0, 0 end
-    local is_covered = ends >= spent_until
-    if not is_covered then
-      -- An eighth longer, so that the ids that follow can leave the expiry alone.
-      ends = spent_until + math.floor((spent_until - clock) / 8)
-      value = sub(value, 1, from - 1) .. pack('<I7', ends) .. sub(value, from + 7)
-    end
-    return 0, 0, sub(value, 1, place - 1) .. char(byte + bit) .. sub(value, place + 1), ends, is_covered
   end
 
   return extra

@@ -15,7 +15,7 @@ function use_pager()
   -- By a log's tag and then by number, the pages that this step has read. By field, those that it has changed or deleted.
   local loaded, edits, becomes_hash = {}, {}, false
   -- The logs that this step has looked at.
-  local noted = {}
+  local noted, note_count = {}, 0
   local Pages = {}
   Pages.__index = Pages
 
@@ -55,9 +55,9 @@ function use_pager()
     local base = page(self, number).before
     while number < self.top do
       local p, place = page(self, number), 1
-      local format = run_format(self.time_width, p.width)
-      while place <= #p.runs do
-        local low, extra, after = unpack_from(format, p.runs, place)
+      local runs, format = p.runs, run_format(self.time_width, p.width)
+      while place <= #runs do
+        local low, extra, after = unpack_from(format, runs, place)
         local run_time = newest - (newest - low) % span
         if run_time > time and sum + extra + 1 >= cost then return sum, number, place, run_time end
         sum, place = sum + extra + 1, after
@@ -122,9 +122,10 @@ function use_pager()
   function Pages:encode() return pack('<I6I6I5I7', self.first, self.top, self.before, self.floor) end
 
   local function new_pages(key, tag, newest, time_width, first, top, before, floor)
-    loaded[tag] = loaded[tag] or {}
+    local read = loaded[tag] or {}
+    loaded[tag] = read
     return setmetatable({
-      key = key, tag = tag, newest = newest, time_width = time_width, loaded = loaded[tag],
+      key = key, tag = tag, newest = newest, time_width = time_width, loaded = read,
       first = first, top = top, before = before, floor = floor,
     }, Pages)
   end
@@ -138,12 +139,23 @@ function use_pager()
     return new_pages(key, tag, newest, time_width, first, top, before, floor), after
   end
 
-  -- Makes the top page a full one. `cost` is that of every run but the newest, whose time is `newest`.
-  function pager.push(pages, key, tag, runs, width, cost, newest)
-    pages = pages or new_pages(key, tag, newest, nil, 0, 0, 0, 0)
-    local before = (page(pages, pages.first).before + cost) % WRAP
-    save(pages, pages.top, { before = pages.before, floor = pages.floor, width = width, runs = runs })
-    pages.top, pages.before, pages.floor = pages.top + 1, before, newest - 1
+  -- Moves the state's own `runs` to full pages. `cost` is that of every run but the newest, whose time is `newest`.
+  function pager.push(pages, key, tag, runs, time_width, width, cost, newest)
+    pages = pages or new_pages(key, tag, newest, time_width, 0, 0, 0, 0)
+    local sum_of_all, page_bytes = (page(pages, pages.first).before + cost) % WRAP, 64 * (time_width + width)
+    local format = run_format(time_width, width)
+    for start = 1, #runs, page_bytes do
+      local stop, before, next_time = start + page_bytes, sum_of_all, newest
+      if stop <= #runs then
+        before = pages.before
+        for place = start, stop - 1, time_width + width do
+          before = (before + select(2, unpack_from(format, runs, place)) + 1) % WRAP
+        end
+        next_time = newest - (newest - unpack_from(format, runs, stop)) % 256 ^ time_width
+      end
+      save(pages, pages.top, { before = pages.before, floor = pages.floor, width = width, runs = sub(runs, start, stop - 1) })
+      pages.top, pages.before, pages.floor = pages.top + 1, before, next_time - 1
+    end
     return pages
   end
 
@@ -160,21 +172,22 @@ function use_pager()
   end
 
   function pager.end_step()
-    if next(loaded) then loaded, edits = {}, {} end
-    if noted[1] then noted = {} end
-    becomes_hash = false
+    for tag in pairs(loaded) do loaded[tag] = nil end
+    if next(edits) then edits = {} end
+    note_count, becomes_hash = 0, false
   end
 
   function pager.note(tag, window, capacity, most, time_width)
-    noted[#noted + 1] = { tag, window, capacity, most, time_width }
+    note_count = note_count + 1
+    noted[note_count] = { tag, window, capacity, most, time_width }
   end
 
   -- Rust is not sent the pages. So for each noted log that has any, this gives its tag, the cost in
   -- them that has left the window, and the times of the runs in them whose leaving frees one unit and leaves `most`.
   function pager.report(key, value, now)
     local report = ''
-    for _, limit in ipairs(noted) do
-      local tag, window, capacity, most, time_width = unpack(limit)
+    for number = 1, note_count do
+      local tag, window, capacity, most, time_width = unpack(noted[number])
       local from = find_section(value, tag)
       if from and string.byte(value, from + 22) >= 128 then
         local newest, total = unpack_from('<I7I5', value, from)
@@ -195,16 +208,23 @@ function use_pager()
       hashes[key] = true
     end
     if not hashes[key] then return false end
-    call('HSET', key, 'head', value)
-    if lifetime then call('PEXPIRE', key, lifetime) end
     for name, p in pairs(edits) do
-      if p then
-        call('HSET', key, name, pack('<I5I7Bc0', p.before, p.floor, p.width, p.runs))
+      local bytes = p and pack('<I5I7Bc0', p.before, p.floor, p.width, p.runs)
+      if bytes and value then
+        call('HSET', key, 'head', value, name, bytes)
+        value = nil
+      elseif bytes then
+        call('HSET', key, name, bytes)
       else
+        -- The head comes first, since Redis would not refuse HDEL, or any write after it, for lack of memory.
+        if value then call('HSET', key, 'head', value) end
+        value = nil
         call('HDEL', key, name)
       end
+      edits[name] = nil
     end
-    edits = {}
+    if value then call('HSET', key, 'head', value) end
+    if lifetime then call('PEXPIRE', key, lifetime) end
     return true
   end
 

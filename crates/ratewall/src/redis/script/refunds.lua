@@ -1,5 +1,5 @@
 
--- Giving back what a log holds. These take the arguments of `log`, and have its results.
+-- Giving back what a log holds. These have the results of `log`.
 local built_refunds
 function refunds()
   if built_refunds then return built_refunds end
@@ -10,14 +10,16 @@ function refunds()
   -- empties it. Returns how much it took, if there is such a run, and the runs. If `is_exact`, a later run keeps all.
   function refund.reduce(runs, time_width, width, newest, time, amount, is_exact)
     local format, size, span = run_format(time_width, width), time_width + width, 256 ^ time_width
-    local place, low, cost = #runs + 1, nil, nil
-    -- Refunds follow their charges closely, so the search is from the newest run back.
-    while place > size do
-      local run_low, run_extra = unpack_from(format, runs, place - size)
-      if newest - (newest - run_low) % span < time then break end
-      place, low, cost = place - size, run_low, run_extra + 1
+    -- Refunds follow their charges closely, so the search begins with the newest run.
+    local earlier, later, low, cost = 0, (#runs - #runs % size) / size + 1, nil, nil
+    local number = later - 1
+    while number > earlier do
+      local run_low, run_extra = unpack_from(format, runs, (number - 1) * size + 1)
+      if newest - (newest - run_low) % span < time then earlier = number else later, low, cost = number, run_low, run_extra + 1 end
+      number = (earlier + later - (earlier + later) % 2) / 2
     end
     if not cost then return nil, runs end
+    local place = (later - 1) * size + 1
     if is_exact and low ~= time % span then return 0, runs end
     if amount >= cost then return cost, sub(runs, 1, place - 1) .. sub(runs, place + size) end
     return amount, sub(runs, 1, place - 1) .. pack(format, low, cost - amount - 1) .. sub(runs, place + size)
@@ -60,7 +62,7 @@ function refunds()
 
   -- Takes up to `amount` off the runs of a strict window that are in the window, oldest first.
   function refund.oldest(tag, value, from, now, amount, _, window, count, to, time_width)
-    local written, used = log(tag, value, from, now, 1 / 0, 0, window, count, to, time_width)
+    local written, used = log(tag, value, from, now, 1 / 0, 0, window, count, time_width, to)
     if written > now then return written end
     local total, refunded, out, ends = math.min(amount, used), 0, nil, nil
     while refunded < total do
@@ -82,7 +84,7 @@ function refunds()
   function refund.renew(tag, value, from, now, _, leased_at, lease, _, to, time_width, key)
     local written, freed, rest = refund.slot(tag, value, from, now, 1, leased_at, lease, false, to, time_width, key)
     if not rest then return written, 0 end
-    return written, freed, select(3, log(tag, rest, 16, now, 1 / 0, 1, lease, false, #rest, time_width, key))
+    return written, freed, select(3, log(tag, rest, 16, now, 1 / 0, 1, lease, false, time_width, #rest, key))
   end
 
   return refund

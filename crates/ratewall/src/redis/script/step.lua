@@ -1,9 +1,4 @@
 
-local function new_head()
-  next_mark = (next_mark + 1) % 2 ^ 32
-  return pack('<I2I4', 0x01F7, next_mark)
-end
-
 -- Works out what a step does to a key's `stored` value (nil if it has none), `times` over, and writes nothing.
 -- Returns:
 --
@@ -60,16 +55,16 @@ local function update(key, stored, first, stop, clock, now, times)
           refund(tag, source, from, now, amount, charged_at, window, merging_count, to, extra, key)
       else
         written, used, new, ends, is_new_covered =
-          log(tag, source, from, now, most, amount, window, merging_count, to, extra, key)
+          log(tag, source, from, now, most, amount, window, merging_count, extra, to, key)
       end
       if pager then pager.note(tag, window, count, most + amount / times * (times - 1), extra) end
     elseif kind == FIXED_WINDOW then
       written, used, new, ends, is_new_covered =
-        fixed_window(tag, source, from, now, most, amount, charged_at, now + window - (now + extra) % window)
+        fixed_window(tag, source, from, now, most, amount, window, count, extra, to, key, charged_at)
     else
-      local SLIDING_COUNTER, TOKEN_BUCKET, CALENDAR, IDS, BLOCK, TURN = 5, 6, 7, 8, 9, 10
+      local SLIDING_COUNTER, TOKEN_BUCKET, CALENDAR, BLOCK, TURN = 5, 6, 7, 8, 9
       if kind == TOKEN_BUCKET then
-        written, used, new, ends = token_bucket(tag, source, from, now, most, amount, charged_at, window, count)
+        written, used, new, ends = token_bucket(tag, source, from, now, most, amount, window, count, extra, to, key, charged_at)
       elseif kind == CALENDAR then
         local earliest, turn, second, third, after_turns = unpack_from('<dddd', batch, after)
         after, turn = after_turns, now >= earliest and (now < turn and turn or now < second and second or now < third and third)
@@ -77,17 +72,12 @@ local function update(key, stored, first, stop, clock, now, times)
         -- A calendar's state may be ahead of the key's time, and does not move it.
         written = now
         repeat written, used, new, ends, is_new_covered =
-          fixed_window(tag, source, from, written, most, amount, charged_at, turn)
+          fixed_window(tag, source, from, written, most, amount, nil, count, turn, to, key, charged_at)
         until used
         written = 0
       elseif kind == SLIDING_COUNTER then
-        written, used, new, ends, is_new_covered = sliding_counter(tag, source, from, now, most, amount, charged_at, window)
-      elseif kind == IDS then
-        if most == 0 then
-          written, used, new, ends, is_new_covered = extras().ids(tag, source, from, clock, amount, extra, count, window)
-        else
-          written, used, new, ends = 0, 0, stored, clock + window
-        end
+        written, used, new, ends, is_new_covered =
+          sliding_counter(tag, source, from, now, most, amount, window, count, extra, to, key, charged_at)
       elseif kind == BLOCK then
         written, used, new, ends = extras().block(tag, source, from, now, window)
         if window == 0 then given = used end

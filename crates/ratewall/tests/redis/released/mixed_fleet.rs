@@ -120,8 +120,8 @@ async fn both_releases_keep_one_count_and_the_key_for_as_long_as_it_is_used() {
 #[ignore = "needs redis-server"]
 async fn the_released_script_carries_calendars_slots_and_blocks_along() {
     let redis = Redis::start();
-    let (current, clock) = on_clock(&redis.url(), "1000/hour, 500/month, 200 concurrent lease 10min").await;
-    for _ in 0..100 {
+    let (current, clock) = on_clock(&redis.url(), "1000/hour, 500/month, 400 concurrent lease 10min").await;
+    for _ in 0..300 {
         clock.advance(Duration::from_millis(1));
         assert!(current.check("alice").await.unwrap().is_allowed());
     }
@@ -130,5 +130,5 @@ async fn the_released_script_carries_calendars_slots_and_blocks_along() {
     assert!(Released::new(&redis, &hourly, &clock).check(7));
     let usage = current.usage("alice").await.unwrap();
     let used: Vec<_> = usage.limits().iter().map(|limit| limit.used()).collect();
-    assert_eq!((used, usage.blocked_for()), (vec![107, 100, 100], Duration::from_secs(60)));
+    assert_eq!((used, usage.blocked_for()), (vec![307, 300, 300], Duration::from_secs(60)));
 }
