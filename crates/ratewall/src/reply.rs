@@ -4,6 +4,9 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+#[cfg(feature = "redis")]
+use tokio::runtime::Handle;
+
 use crate::Error;
 
 /// The answer to a verb that has already started: a future that borrows nothing.
@@ -66,25 +69,35 @@ impl<T: Unpin + 'static> Reply<T> {
 
 #[cfg(feature = "redis")]
 impl<T: Send + Sync + Unpin + 'static> Reply<T> {
-    /// For a reply with work left after the store has answered. If it is dropped first, `runtime` does that work.
-    pub(crate) fn finished_on(self, runtime: &tokio::runtime::Handle) -> Self {
-        struct Unfinished<T: Send + Unpin + 'static>(Option<Reply<T>>, tokio::runtime::Handle);
-
-        impl<T: Send + Unpin + 'static> Drop for Unfinished<T> {
-            fn drop(&mut self) {
-                if let Some(reply) = self.0.take() {
-                    self.1.spawn(reply);
-                }
-            }
-        }
-
-        let mut unfinished = Unfinished(Some(self), runtime.clone());
+    /// The same reply. If it is dropped before its answer, `runtime` finishes it and hands that to `then`.
+    pub(crate) fn if_dropped(
+        self,
+        runtime: &Handle,
+        then: impl FnOnce(Result<T, Error>) + Send + Sync + 'static,
+    ) -> Self {
+        let runtime = runtime.clone();
+        let finish = move |reply: Self| _ = runtime.spawn(async move { then(reply.await) });
+        let mut unanswered = Unanswered(Some((self, finish)));
         Self::pending(async move {
-            let unfinished = &mut unfinished;
-            let answer = unfinished.0.as_mut().expect("it is taken only below").await;
-            unfinished.0 = None;
+            let unanswered = &mut unanswered;
+            let (reply, _) = unanswered.0.as_mut().expect("it is taken only below");
+            let answer = reply.await;
+            unanswered.0 = None;
             answer
         })
+    }
+}
+
+/// A reply, and what to do with it if it is still here when dropped.
+#[cfg(feature = "redis")]
+struct Unanswered<T, F: FnOnce(Reply<T>)>(Option<(Reply<T>, F)>);
+
+#[cfg(feature = "redis")]
+impl<T, F: FnOnce(Reply<T>)> Drop for Unanswered<T, F> {
+    fn drop(&mut self) {
+        if let Some((reply, finish)) = self.0.take() {
+            finish(reply);
+        }
     }
 }
 

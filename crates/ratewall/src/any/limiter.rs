@@ -119,17 +119,15 @@ impl AnyLimiter {
 
     /// Hands the answer to `then`, with nobody to await it: at once if it is there, or else on the store's runtime.
     #[cfg(any(feature = "tower", feature = "actix"))]
-    pub(crate) fn when_answered<T: Send + Unpin + 'static>(
+    pub(crate) fn when_answered<T: Send + Sync + Unpin + 'static>(
         &self,
         reply: Reply<T>,
-        then: impl FnOnce(Result<T, crate::Error>) + Send + 'static,
+        then: impl FnOnce(Result<T, crate::Error>) + Send + Sync + 'static,
     ) {
         match reply.now() {
             Ok(answer) => then(answer),
             #[cfg(feature = "redis")]
-            Err(reply) if let Some(redis) = &self.0.redis => {
-                redis.runtime().spawn(async move { then(reply.await) });
-            }
+            Err(reply) if let Some(redis) = &self.0.redis => drop(reply.if_dropped(redis.runtime(), then)),
             Err(_) => unreachable!("the memory store answers at once"),
         }
     }
@@ -207,10 +205,8 @@ impl Waitable for AnyLimiter {
     }
 
     #[cfg(feature = "redis")]
-    fn abandon(limiters: Vec<Self>, reply: Reply<Decisions>) {
-        if let Some(redis) = limiters.iter().find_map(|limiter| limiter.0.redis.as_ref()) {
-            redis.runtime().clone().spawn(wait::undo(limiters, reply, Self::apply));
-        }
+    fn store_runtime(&self) -> Option<&tokio::runtime::Handle> {
+        self.0.redis.as_ref().map(crate::RedisLimiter::runtime)
     }
 
     #[cfg(feature = "redis")]

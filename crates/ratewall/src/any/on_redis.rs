@@ -22,7 +22,7 @@ pub(super) fn apply(stores: &Stores, redis: &RedisLimiter, step: Step) -> Reply<
         reply.await.or_else(|error| Ok(without_redis(&steps, &error)?.0.swap_remove(0)))
     });
     // A charge records what has already happened, so callers need not wait for it.
-    if matches!(step.verb, Verb::Charge(_)) { reply.finished_on(redis.runtime()) } else { reply }
+    if matches!(step.verb, Verb::Charge(_)) { reply.if_dropped(redis.runtime(), drop) } else { reply }
 }
 
 /// Memory goes first, since it answers at once, and is refunded unless Redis agrees.
@@ -55,7 +55,7 @@ pub(super) fn apply_all(steps: &[(&Stores, Step)]) -> Reply<Decisions> {
         Ok(interleave(is_on_redis.into_iter(), shared?.0, local.0))
     });
     match on_redis.first() {
-        Some((redis, _)) if !in_memory.is_empty() => reply.finished_on(redis.runtime()),
+        Some((redis, _)) if !in_memory.is_empty() => reply.if_dropped(redis.runtime(), drop),
         _ => reply,
     }
 }

@@ -61,7 +61,7 @@ impl RedisLimiter {
         apply::apply_one(&self.0, step)
     }
 
-    /// The steps are checks and peeks.
+    /// Several steps must all be checks or peeks.
     pub(crate) fn apply_all(steps: &[(&Self, Step)]) -> Reply<Decisions> {
         apply::apply(steps.iter().map(|(limiter, step)| (limiter.0.clone(), *step)).collect())
     }
@@ -113,8 +113,8 @@ impl Waitable for RedisLimiter {
         Self::apply_all(steps)
     }
 
-    fn abandon(limiters: Vec<Self>, reply: Reply<Decisions>) {
-        limiters[0].runtime().clone().spawn(wait::undo(limiters, reply, Self::apply));
+    fn store_runtime(&self) -> Option<&tokio::runtime::Handle> {
+        Some(self.runtime())
     }
 
     fn claim_turn(&self, check: &Step, sleep: Option<Micros>) {

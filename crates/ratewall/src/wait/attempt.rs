@@ -2,14 +2,10 @@
 
 use super::turn::Turn;
 use super::waitable::Waitable;
+#[cfg(feature = "redis")]
+use crate::Reply;
 use crate::step::Step;
-use crate::{Decisions, Error, Reply};
-
-/// If its waiter goes away while the store is deciding, whatever that charges is refunded.
-struct Attempt<'a, L: Waitable> {
-    checks: &'a [(&'a L, Step)],
-    unanswered: Option<Reply<Decisions>>,
-}
+use crate::{Decisions, Error};
 
 /// Makes the checks if the waiter `has_turn`, and otherwise only rehearses them.
 pub(super) async fn attempt<L: Waitable>(
@@ -22,32 +18,22 @@ pub(super) async fn attempt<L: Waitable>(
     let change = |check: Step| if may_block { step(check) } else { step(check).without_block() };
     let reply =
         L::attempt(&checks.iter().map(|&(limiter, check)| (limiter, change(check))).collect::<Vec<_>>());
-    let mut attempt = Attempt { checks, unanswered: None };
-    let answer = attempt.unanswered.insert(reply).await;
-    attempt.unanswered = None;
-    answer
+    #[cfg(feature = "redis")]
+    let reply = refunded_if_dropped(reply, checks);
+    reply.await
 }
 
-impl<L: Waitable> Drop for Attempt<'_, L> {
-    fn drop(&mut self) {
-        if let Some(reply) = self.unanswered.take() {
-            L::abandon(self.checks.iter().map(|&(limiter, _)| limiter.clone()).collect(), reply);
-        }
-    }
-}
-
-/// Refunds what the checks of an abandoned attempt were charged, each by `apply` on its own limiter.
+/// If the waiter goes away while the store is deciding, whatever the store charges is refunded.
 #[cfg(feature = "redis")]
-pub(crate) async fn undo<L>(
-    limiters: Vec<L>,
-    reply: Reply<Decisions>,
-    apply: fn(&L, Step) -> Reply<crate::Decision>,
-) {
-    let Ok(decisions) = reply.await else { return };
-    for (limiter, mut decision) in limiters.into_iter().zip(decisions) {
-        if let Some(refund) = Step::undoing(&mut decision) {
-            // One that fails leaves a charge to run out, which is the safe side.
-            let _ = apply(&limiter, refund).await;
+fn refunded_if_dropped<L: Waitable>(reply: Reply<Decisions>, checks: &[(&L, Step)]) -> Reply<Decisions> {
+    let Some(runtime) = checks.iter().find_map(|(limiter, _)| limiter.store_runtime()) else { return reply };
+    let limiters: Vec<L> = checks.iter().map(|&(limiter, _)| limiter.clone()).collect();
+    reply.if_dropped(runtime, move |answer| {
+        for (limiter, mut decision) in limiters.iter().zip(answer.into_iter().flatten()) {
+            if let Some(refund) = Step::undoing(&mut decision) {
+                // A refund that fails leaves a charge to run out, which is the safe side.
+                drop(L::attempt(&[(limiter, refund)]));
+            }
         }
-    }
+    })
 }

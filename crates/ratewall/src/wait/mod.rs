@@ -16,8 +16,6 @@ use std::time::Duration;
 pub(crate) use alarm::TokioAlarm;
 pub(crate) use alarm::{Alarm, ThreadAlarm};
 use attempt::attempt;
-#[cfg(feature = "redis")]
-pub(crate) use attempt::undo;
 pub(crate) use line::Lines;
 use line::Ticket;
 use turn::Turn;

@@ -6,14 +6,17 @@ use crate::step::Step;
 use crate::{Decisions, Policy, Reply};
 
 /// A limiter that can be waited on.
-pub(crate) trait Waitable: Clone {
+pub(crate) trait Waitable: Clone + Send + Sync + 'static {
     fn waiting_room(&self) -> WaitingRoom<'_>;
 
     /// Applies the steps, all or nothing.
     fn attempt(steps: &[(&Self, Step)]) -> Reply<Decisions>;
 
-    /// Takes over an attempt on these limiters whose waiter has gone. Only a store elsewhere leaves one unanswered.
-    fn abandon(_limiters: Vec<Self>, _reply: Reply<Decisions>) {}
+    /// The runtime on which its store answers, unless that answers at once.
+    #[cfg(feature = "redis")]
+    fn store_runtime(&self) -> Option<&tokio::runtime::Handle> {
+        None
+    }
 
     /// On a shared store, claims the next turn for the waiter of `check`, which is to
     /// sleep for `sleep`, or with none gives its claim up.
