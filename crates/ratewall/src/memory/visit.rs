@@ -88,11 +88,9 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
     /// The time for one of the key's states.
     #[inline(always)]
     fn time_for(&self, limit: &Limit, state: &State) -> Micros {
-        if limit.is_calendar() {
-            self.binding.store.clock.date_at(self.now).max(state.written_at())
-        } else {
-            self.now
-        }
+        let now = if limit.is_calendar() { self.binding.store.clock.date_at(self.now) } else { self.now };
+        // A later step on the same key reads the clock later, and may have written the state since.
+        now.max(state.written_at())
     }
 
     /// Finds the key's states, and says whether the step has the room that it needs.
