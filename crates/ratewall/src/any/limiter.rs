@@ -162,15 +162,21 @@ impl AnyLimiter {
 
     /// Starts some checks and peeks, all or nothing.
     pub fn apply_all(steps: &[(&Self, Step)]) -> Reply<Decisions> {
-        if let [(limiter, step)] = steps {
+        Self::apply_each(steps.iter().map(|(limiter, step)| (*limiter, step)))
+    }
+
+    /// [`apply_all`](Self::apply_all) for steps that are not in one slice.
+    pub fn apply_each<'a>(steps: impl Iterator<Item = (&'a Self, &'a Step)>) -> Reply<Decisions> {
+        let steps: SmallVec<[_; 16]> = steps.collect();
+        if let [(limiter, step)] = steps[..] {
             return limiter.apply(*step).map(|decision| Decisions(vec![decision]));
         }
-        let steps: SmallVec<[_; 4]> = steps.iter().map(|(limiter, step)| (&limiter.0, *step)).collect();
+        let steps = steps.iter().map(|&(limiter, step)| (&limiter.0, step));
         #[cfg(feature = "redis")]
-        if steps.iter().any(|(stores, _)| stores.redis.is_some()) {
-            return on_redis::apply_all(&steps);
+        if steps.clone().any(|(stores, _)| stores.redis.is_some()) {
+            return on_redis::apply_all(&steps.map(|(stores, step)| (stores, *step)).collect::<Vec<_>>());
         }
-        Reply::ready(apply_all_in_memory(&steps))
+        Reply::ready(apply_all_in_memory(&steps.collect::<SmallVec<[_; 16]>>()))
     }
 
     /// [`wait`](Self::wait) for some checks, all or nothing.

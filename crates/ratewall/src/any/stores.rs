@@ -1,5 +1,7 @@
 //! The stores behind an [`AnyLimiter`](crate::AnyLimiter), and what stands in when one cannot decide.
 
+use std::borrow::Borrow;
+
 use crate::decision::Detail;
 use crate::step::{Step, Verb};
 use crate::{Decision, Decisions, Error, ErrorKind, Limiter, Standing};
@@ -55,13 +57,13 @@ pub(super) fn is_request(step: &Step) -> bool {
     matches!(step.verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_))
 }
 
-pub(super) fn apply_all_in_memory(steps: &[(&Stores, Step)]) -> Result<Decisions, Error> {
-    let decisions = Limiter::apply_each(steps.iter().map(|(stores, step)| (&stores.memory, step)));
+pub(super) fn apply_all_in_memory(steps: &[(&Stores, impl Borrow<Step> + Copy)]) -> Result<Decisions, Error> {
+    let decisions = Limiter::apply_each(steps.iter().map(|(stores, step)| (&stores.memory, step.borrow())));
     let Some(full) = decisions.iter().position(Decision::is_store_full) else { return Ok(decisions) };
     // Nothing was charged. The other steps are still enforced, without this one.
     let mut others = steps.to_vec();
     let (stores, step) = others.remove(full);
-    let stand_in = stores.without_store(&step, stores.refusal())?;
+    let stand_in = stores.without_store(step.borrow(), stores.refusal())?;
     let mut decisions = apply_all_in_memory(&others)?;
     decisions.0.insert(full, stand_in);
     Ok(decisions)

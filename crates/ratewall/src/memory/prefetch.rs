@@ -7,9 +7,12 @@ use crate::step::Step;
 
 /// About as many misses as a core can have outstanding.
 const TOGETHER: usize = 16;
+/// A track with fewer keys, 2 MiB of them, mostly stays in the cache. Prefetching those costs more than it saves.
+const LARGE_TRACK: usize = 1 << 15;
 
 /// Taking a lock waits for every earlier read, so all the locks are taken first. A busy shard is passed over.
 pub(super) fn prefetch<'a>(steps: impl Iterator<Item = (&'a Binding, &'a Step)>) {
+    let steps = steps.filter(|(binding, _)| binding.tracks.iter().any(|track| track.held() >= LARGE_TRACK));
     let mut locking = steps.filter_map(|(binding, step)| {
         let (shard, key) = binding.store.locate(step.key);
         Some((&binding.tracks, shard.try_lock()?, key))
