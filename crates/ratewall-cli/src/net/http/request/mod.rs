@@ -45,7 +45,7 @@ impl<'a> Request<'a> {
     pub fn header<'n>(&self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
         self.headers
             .iter()
-            .filter(move |header| header.name.eq_ignore_ascii_case(name))
+            .filter(move |header| is_same_name(header.name.as_bytes(), name.as_bytes()))
             .map(|header| header.value)
     }
 
@@ -54,6 +54,25 @@ impl<'a> Request<'a> {
         let mut words = self.header(name).flat_map(|value| value.split(|&byte| byte == b','));
         words.any(|own| own.trim_ascii().eq_ignore_ascii_case(word))
     }
+}
+
+/// Ignores letter case, eight bytes at a time. A proxy's headers are alike for their first twelve.
+#[inline]
+fn is_same_name(one: &[u8], other: &[u8]) -> bool {
+    let lower_case = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word);
+        // A name is ASCII, so no sum carries into the next byte.
+        let reaches = |byte: u8| word + u64::from_le_bytes([0x80 - byte; 8]);
+        word | ((reaches(b'A') & !reaches(b'Z' + 1) & u64::from_le_bytes([0x80; 8])) >> 2)
+    };
+    if one.len() != other.len() {
+        return false;
+    }
+    let (Some(end), Some(other_end)) = (one.last_chunk(), other.last_chunk()) else {
+        return one.eq_ignore_ascii_case(other);
+    };
+    let mut words = one.as_chunks().0.iter().zip(other.as_chunks().0);
+    lower_case(end) == lower_case(other_end) && words.all(|(one, other)| lower_case(one) == lower_case(other))
 }
 
 pub enum Parsed<'a> {

@@ -51,3 +51,17 @@ fn mangled_requests_never_panic_and_read_the_same_however_they_are_split() {
     }
     assert!((rounds / 10..rounds * 9 / 10).contains(&whole), "{whole} were whole");
 }
+
+#[test]
+fn header_names_differ_by_any_byte_but_not_by_letter_case() {
+    for (length, place) in [1, 8, 15, 16, 19]
+        .into_iter()
+        .flat_map(|length| [0, length / 2, length - 1].map(|place| (length, place)))
+    {
+        let name = |byte| (0..length).map(|own| if own == place { byte } else { b'~' }).collect::<Vec<_>>();
+        for (one, other) in (b'!'..=b'~').flat_map(|one| (b'!'..=b'~').map(move |other| (one, other))) {
+            assert_eq!(super::is_same_name(&name(one), &name(other)), one.eq_ignore_ascii_case(&other));
+        }
+    }
+    assert!(!super::is_same_name(b"x-forwarded-for", b"x-forwarded-for-for"));
+}
