@@ -10,8 +10,9 @@ mod status;
 mod stream;
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -46,7 +47,7 @@ pub async fn serve(server: Arc<Server>, connection: Connection) {
         .initial_window_size(STREAM_WINDOW)
         .handshake(socket);
     let Ok(Ok(mut http2)) = timeout(seat.request_timeout(), handshake).await else { return };
-    let mut calls = FuturesUnordered::new();
+    let (mut arrived, mut spare, mut calls) = (Vec::new(), None::<Pin<Box<_>>>, FuturesUnordered::new());
     let (mut was_used, mut last_used, mut closing_since) = (false, Instant::now(), None);
     poll_fn(|context| {
         while ticks.poll_tick(context).is_ready() {
@@ -62,22 +63,39 @@ pub async fn serve(server: Arc<Server>, connection: Connection) {
                 _ => {}
             }
         }
-        // An answer wakes this task again, and the next poll of `http2` sends it.
-        while let Poll::Ready(accepted) = http2.poll_accept(context) {
-            let Some(Ok((request, mut respond))) = accepted else { return Poll::Ready(()) };
+        let is_closed = loop {
+            let (request, mut respond) = match http2.poll_accept(context) {
+                Poll::Ready(Some(Ok(accepted))) => accepted,
+                other => break other.is_ready(),
+            };
             was_used = true;
             match Method::of(&server, &request) {
                 // Calls that have been reset may be waiting here for the store, beside those that HTTP/2 counts.
-                Ok(_) if calls.len() >= 2 * MAX_CALLS => {
+                Ok(_) if calls.len() + arrived.len() >= 2 * MAX_CALLS => {
                     let status = Status::new(Code::ResourceExhausted, "too many calls are in progress");
                     refuse(&server, &mut respond, &status);
                 }
-                Ok(method) => calls.push(method.answer(&server, &seat, request.into_body(), respond)),
+                Ok(method) => arrived.push((method, request.into_body(), respond)),
                 Err(status) => refuse(&server, &mut respond, &status),
+            }
+        };
+        // An answer wakes this task again, and the next poll of `http2` sends it.
+        for (method, body, respond) in arrived.drain(..) {
+            // A call's future is large, and most end at their first poll, so the next call takes over its box.
+            let mut call = match spare.take() {
+                Some(mut call) => {
+                    Pin::set(&mut call, method.answer(&server, &seat, body, respond));
+                    call
+                }
+                None => Box::pin(method.answer(&server, &seat, body, respond)),
+            };
+            match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(()) => spare = Some(call),
+                Poll::Pending => calls.push(call),
             }
         }
         while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
-        Poll::Pending
+        if is_closed { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
     drop(http2);
