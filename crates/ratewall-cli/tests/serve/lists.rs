@@ -110,8 +110,8 @@ fn a_bad_entry_anywhere_is_named_and_nothing_is_charged() {
     let cases = [
         ("check", json!({"checks": []}), r#""checks" holds 1 to 64 entries, not 0"#),
         ("check", json!({"checks": vec![&good; 65]}), "1 to 64 entries, not 65"),
-        ("check", json!({"checks": "secret"}), "are lists"),
-        ("check", json!({"checks": [good], "key": "secret"}), r#"no "key""#),
+        ("check", json!({"checks": "secret"}), "must be a list"),
+        ("check", json!({"checks": [good], "key": "secret"}), "unknown field `key`"),
         ("check", checks(json!("secret")), "checks[2]: this must be a JSON object"),
         ("check", checks(Value::Null), "checks[2]: this must be a JSON object"),
         ("check", checks(json!({"rule": "team", "key": "secret"})), r#"checks[2]: unknown rule "team""#),
@@ -127,10 +127,10 @@ fn a_bad_entry_anywhere_is_named_and_nothing_is_charged() {
         (
             "check",
             checks(json!({"rule": "user", "key": "secret", "wait_ms": 1})),
-            r#"checks[2]: there is no "wait_ms""#,
+            "checks[2]: unknown field `wait_ms`",
         ),
-        ("check", checks(json!({"checks": [good]})), r#"checks[2]: there is no "checks""#),
-        ("charge", json!({"checks": [good]}), r#"no "checks""#),
+        ("check", checks(json!({"checks": [good]})), "checks[2]: unknown field `checks`"),
+        ("charge", json!({"checks": [good]}), "unknown field `checks`"),
         ("settle", json!({"receipts": []}), r#""receipts" holds 1 to 64"#),
         (
             "settle",
@@ -138,7 +138,7 @@ fn a_bad_entry_anywhere_is_named_and_nothing_is_charged() {
             "receipts[1]: this receipt is damaged",
         ),
         ("settle", json!({"receipts": [receipt, {"cost": 1}]}), r#"receipts[1]: give the "receipt""#),
-        ("settle", json!({"checks": [receipt]}), r#"no "checks""#),
+        ("settle", json!({"checks": [receipt]}), "unknown field `checks`"),
     ];
     for (verb, body, cause) in cases {
         let response = call(&server, verb, body);

@@ -165,9 +165,11 @@ fn every_response_without_the_store_is_as_the_file_describes_it() {
 #[test]
 fn the_file_lists_every_route_that_the_server_has() {
     let source = include_str!("../../src/serve/http/mod.rs");
+    let verbs = include_str!("../../src/serve/http/verbs.rs");
     let routes: BTreeSet<_> = source
         .lines()
         .filter_map(|line| Some(line.trim().strip_prefix('"')?.split_once("\" =>")?.0))
+        .chain(verbs.lines().filter_map(|line| line.trim().strip_prefix("path: \"")?.strip_suffix("\",")))
         .chain([ENVOY_AUTH])
         .collect();
     let document = with_limit("1/s").get("/openapi.json", &[]).json();

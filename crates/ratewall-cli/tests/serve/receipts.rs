@@ -92,3 +92,24 @@ fn a_server_that_never_ran_a_receipts_policy_settles_its_cost_and_frees_its_slot
     assert_eq!(settled.json()["settled"], true);
     assert_eq!(used(&new, json!({"key": "alice"})), [40, 0, 0]);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_receipt_of_the_local_fallback_is_settled_only_by_the_server_that_counted_it() {
+    let mut redis = Redis::start();
+    let [giver, other] = [(); 2].map(|()| {
+        Serve::with_rules(
+            PROGRAM,
+            &rule("api", "10/hour", "on_store_error = 'local'"),
+            &["--store", &redis.url()],
+        )
+    });
+    assert_eq!(refund(&other, receipt(&giver)).status, 200, "they share a secret");
+    redis.kill();
+    let mut answer = giver.post("/v1/check", ALICE).json();
+    assert_eq!(answer["degraded"], true);
+    let body = json!({"receipt": answer["receipt"].take(), "cost": 4});
+    let settled = |server| call(server, "settle", body.clone()).json()["settled"].take();
+    assert_eq!([settled(&other), settled(&giver), settled(&giver)], [false, true, false]);
+    assert_eq!(remaining(&giver, "api", json!("alice")), 6);
+}

@@ -134,11 +134,11 @@ fn bad_input_names_its_cause_charges_nothing_and_leaves_the_connection_serving()
         ("check", r#"{"key":"secret","cost":1.5}"#, "cost must be"),
         ("check", r#"{"key":"secret","cost":"2"}"#, "cost must be"),
         ("check", r#"{"key":"secret","cost":18446744073709551616}"#, "cost must be"),
-        ("check", r#"{"key":"secret","amount":2}"#, r#"no "amount""#),
+        ("check", r#"{"key":"secret","amount":2}"#, "unknown field `amount`"),
         ("refund", r#"{"key":"secret"}"#, r#"give the "receipt""#),
-        ("refund", r#"{"receipt":"secret","cost":1}"#, r#""amount""#),
+        ("refund", r#"{"receipt":"secret","cost":1}"#, "`amount`"),
         ("refund", r#"{"receipt":"secret","amount":-1}"#, "amount must be"),
-        ("reset", r#"{"key":"secret","cost":1}"#, r#"no "cost""#),
+        ("reset", r#"{"key":"secret","cost":1}"#, "unknown field `cost`"),
     ];
     for (verb, body, cause) in cases {
         let response = client.request("POST", &format!("/v1/{verb}"), &[], body);

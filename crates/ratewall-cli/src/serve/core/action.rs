@@ -9,6 +9,7 @@ use ratewall::program::{Step, Verb};
 use ratewall::{AnyLimiter, Decision, Key, Receipt};
 
 use super::rule_limiter::RuleLimiter;
+use super::verbs;
 use crate::rules::{KeyPart, RuleKey};
 
 /// The most actions in one request's list.
@@ -41,6 +42,7 @@ pub(super) struct Terms<'a> {
     pub under: LimiterRef<'a>,
     pub verb: Verb,
     pub anchor: Option<SystemTime>,
+    pub is_on_receipt: bool,
 }
 
 pub(super) enum LimiterRef<'a> {
@@ -62,7 +64,12 @@ impl Deref for LimiterRef<'_> {
     }
 }
 
-impl Terms<'_> {
+impl<'a> Terms<'a> {
+    #[inline]
+    pub fn new(under: LimiterRef<'a>, verb: Verb) -> Self {
+        Self { under, verb, anchor: None, is_on_receipt: false }
+    }
+
     #[inline(always)]
     fn step(&self, key: &(impl Key + ?Sized), verb: Verb) -> Step {
         self.anchored(self.under.limiter.step(key, verb))
@@ -88,7 +95,7 @@ impl<'a> Action<'a> {
         Self { role, ..self }
     }
 
-    /// It does nothing if `id` has been spent.
+    /// An action on the charge that `receipt` names. It does nothing if `id` has been spent.
     pub(super) fn on_receipt(terms: Terms<'a>, receipt: Receipt, id: u128) -> Self {
         Self {
             step: terms.anchored(Step::of_receipt(receipt, terms.verb)).once(id),
@@ -101,9 +108,14 @@ impl<'a> Action<'a> {
     /// An action on a `CL.THROTTLE` bucket. As in Redis, each database has keys of its own.
     #[inline]
     pub fn on_bucket(limiter: Arc<RuleLimiter>, database: u64, name: &'a [u8], verb: Verb) -> Self {
-        let terms = Terms { under: LimiterRef::Sent(limiter), verb, anchor: None };
+        let terms = Terms::new(LimiterRef::Sent(limiter), verb);
         let step = if database == 0 { terms.step(name, verb) } else { terms.step(&(database, name), verb) };
-        Self { terms, step, key: RuleKey([KeyPart::Text(Cow::Borrowed(name))].into()), role: Role::Plain }
+        let key = RuleKey([KeyPart::Text(Cow::Borrowed(name))].into());
+        Self { terms, step, key, role: Role::Plain }
+    }
+
+    pub fn is_on_receipt(&self) -> bool {
+        self.terms.is_on_receipt
     }
 
     /// Overlaps the cache misses of actions that will soon be decided in memory.
@@ -115,24 +127,19 @@ impl<'a> Action<'a> {
 
     /// Whether it can deny the request: it is a check or a peek, and neither a spare nor a shadow.
     #[inline]
-    pub(super) fn can_deny(&self) -> bool {
-        matches!(self.terms.verb, Verb::Check(_) | Verb::Peek(_))
-            && !self.terms.under.rule.is_shadow
-            && self.role != Role::Spare
+    pub fn can_deny(&self) -> bool {
+        verbs::can_deny(self.terms.verb) && !self.terms.under.rule.is_shadow && self.role != Role::Spare
     }
 
     /// Its step for a request that another rule has denied, and that is therefore charged nothing.
     pub(super) fn step_after_denial(&self) -> Step {
-        match self.terms.verb {
-            Verb::Check(cost) => self.terms.step(&self.key, Verb::Peek(cost)),
-            _ => self.step,
-        }
+        verbs::after_denial(self.terms.verb).map_or(self.step, |verb| self.terms.step(&self.key, verb))
     }
 
-    /// Counts a check, which has no decision if the store failed. A check at a cost of 0 is a peek.
+    /// Counts a check, which has no decision if the store failed.
     #[inline]
     pub(super) fn count(&self, decision: Option<&Decision>, is_request_allowed: bool) {
-        if matches!(self.terms.verb, Verb::Check(1..)) || self.role != Role::Plain {
+        if verbs::is_counted(self.terms.verb) || self.role != Role::Plain {
             self.terms.under.rule.counters.count(&self.key, decision, is_request_allowed);
         }
     }

@@ -45,9 +45,14 @@ impl Answer<'_> {
         if self.is_allowed() { Some(0) } else { self.decision.retry_after().map(milliseconds) }
     }
 
-    /// Whether this call, and no earlier one, settled its receipt.
-    pub fn is_settled(&self) -> bool {
-        matches!(self.terms.verb, Verb::Settle(_)) && !self.decision.was_spent()
+    #[inline]
+    pub fn verb(&self) -> Verb {
+        self.terms.verb
+    }
+
+    /// Whether this call, and no earlier one, has used its receipt.
+    pub fn has_spent_receipt(&self) -> bool {
+        self.terms.is_on_receipt && !self.decision.was_spent()
     }
 
     /// Each limit of the policy, with the key's figures under it.

@@ -112,13 +112,11 @@ impl Server {
         actions: &[Action<'_>],
         wait: Option<Duration>,
     ) -> Result<Decisions, Error> {
-        let mut steps = Vec::with_capacity(actions.len());
         let joint = actions.iter().filter(|action| action.can_deny());
-        steps.extend(joint.map(|action| (&action.terms.under.limiter, action.step)));
-        match wait {
-            Some(timeout) => Box::pin(self.waiters.wait(&steps, timeout)).await,
-            None => AnyLimiter::apply_all(&steps).await,
-        }
+        let steps = joint.map(|action| (&action.terms.under.limiter, &action.step));
+        let Some(timeout) = wait else { return AnyLimiter::apply_each(steps).await };
+        let steps: Vec<_> = steps.map(|(limiter, step)| (limiter, *step)).collect();
+        Box::pin(self.waiters.wait(&steps, timeout)).await
     }
 }
 

@@ -6,6 +6,8 @@ use std::fmt;
 #[derive(Debug)]
 pub enum DecideError {
     BadInput(String),
+    /// Bad input, unless another server has changed the secret: see [`Server::may_retry`](super::Server::may_retry).
+    UnknownReceipt(String),
     Store(ratewall::Error),
 }
 
@@ -40,6 +42,7 @@ impl DecideError {
     pub fn within(self, entry: impl fmt::Display) -> Self {
         match self {
             Self::BadInput(message) => Self::BadInput(format!("{entry}: {message}")),
+            Self::UnknownReceipt(message) => Self::UnknownReceipt(format!("{entry}: {message}")),
             Self::Store(_) => self,
         }
     }
@@ -48,7 +51,7 @@ impl DecideError {
 impl fmt::Display for DecideError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::BadInput(message) => f.write_str(message),
+            Self::BadInput(message) | Self::UnknownReceipt(message) => f.write_str(message),
             Self::Store(error) => error.fmt(f),
         }
     }

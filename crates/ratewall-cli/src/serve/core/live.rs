@@ -15,6 +15,7 @@ use super::options::{Options, anchor_of};
 use super::receipt::Opened;
 use super::rule_limiter::{RuleLimiter, RuleState};
 use super::sent_limiters::SentLimiters;
+use super::verbs;
 use crate::rules::{DEFAULT_RULE, Hit, Rule, RuleKey, Rules};
 
 pub struct Live {
@@ -67,11 +68,11 @@ impl Live {
         let listed = &live_rule.limiters[rule.policy_of(&key)];
         let terms = match options {
             Options { plan: None, limit: None, anchor: None, only: None } => {
-                Terms { under: LimiterRef::Listed(listed), verb, anchor: None }
+                Terms::new(LimiterRef::Listed(listed), verb)
             }
             _ => self.terms(position, listed, verb, options)?,
         };
-        if is_exempt && matches!(verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_)) {
+        if is_exempt && verbs::skips_exempt_keys(verb) {
             actions.push(nothing());
         } else {
             actions.push(Action::on_key(terms, key));
@@ -96,21 +97,21 @@ impl Live {
             (None, Some(text)) => (LimiterRef::Sent(self.sent(position, text)?), verb),
             (None, None) => (LimiterRef::Listed(listed), verb),
         };
-        Ok(Terms { under, verb, anchor: options.anchor.map(anchor_of).transpose()? })
+        Ok(Terms { anchor: options.anchor.map(anchor_of).transpose()?, ..Terms::new(under, verb) })
     }
 
     /// The check for a rule that a forwarded request matched. Its client writes its headers, so it has no options.
     #[inline]
     pub fn check_of<'a>(&'a self, hit: Hit<RuleKey<'a>>) -> Action<'a> {
         let under = LimiterRef::Listed(&self.list[hit.rule].limiters[hit.policy]);
-        Action::on_key(Terms { under, verb: Verb::Check(1), anchor: None }, hit.key)
+        Action::on_key(Terms::new(under, Verb::Check(1)), hit.key)
     }
 
     /// A verb on the charge that a receipt names. It does nothing if this server has no such rule.
     pub(super) fn action_on(&self, receipt: Opened<'_>, verb: Verb) -> Action<'_> {
         let position = self.positions.get(receipt.rule);
         let under = position.and_then(|&position| self.limiter_that_charged(position, &receipt.policy_text));
-        let terms = under.map(|under| Terms { under, verb, anchor: receipt.anchor });
+        let terms = under.map(|under| Terms { under, verb, anchor: receipt.anchor, is_on_receipt: true });
         terms.map_or_else(nothing, |terms| Action::on_receipt(terms, receipt.charge, receipt.id))
     }
 
@@ -152,6 +153,6 @@ fn nothing<'a>() -> Action<'a> {
         let limiter = Limiter::new("1000000000000/s".parse().expect("it is a policy"));
         RuleLimiter::new(RuleState::new("", true, &Metrics::new(false)).into(), limiter.into())
     });
-    let terms = Terms { under: LimiterRef::Listed(&UNLIMITED), verb: Verb::Peek(1), anchor: None };
+    let terms = Terms::new(LimiterRef::Listed(&UNLIMITED), Verb::Peek(1));
     Action::on_key(terms, RuleKey::default())
 }

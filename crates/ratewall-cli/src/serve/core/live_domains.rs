@@ -103,7 +103,7 @@ impl LiveDomain {
             Some(limiter) => LimiterRef::Listed(limiter),
             None => LimiterRef::Sent(self.sent(rate)),
         };
-        Action::on_key(Terms { under, verb, anchor: None }, key).with_role(role)
+        Action::on_key(Terms::new(under, verb), key).with_role(role)
     }
 
     /// There are seven units, so callers can give a domain no more windows than that.

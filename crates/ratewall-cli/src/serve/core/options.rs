@@ -4,15 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use ratewall::Policy;
-use ratewall::program::Verb;
 
 use super::error::DecideError;
 
 const MAX_WAIT_MS: u64 = 60_000;
-const MAX_BLOCK_MS: u64 = 366 * 24 * 3_600_000;
 const MAX_POLICY_BYTES: usize = 512;
 
-/// Each as the caller wrote it.
+/// A call's options, each as the caller wrote it.
 #[derive(Clone, Copy, Default)]
 pub struct Options<'t> {
     pub plan: Option<&'t [u8]>,
@@ -26,13 +24,6 @@ pub struct Options<'t> {
 pub fn wait_of(milliseconds: u64) -> Result<Duration, DecideError> {
     let wait = (milliseconds <= MAX_WAIT_MS).then_some(Duration::from_millis(milliseconds));
     wait.ok_or_else(|| DecideError::bad_input(format_args!("a wait is at most {MAX_WAIT_MS} ms")))
-}
-
-pub fn block_of(milliseconds: u64) -> Result<Verb, DecideError> {
-    let block = (milliseconds <= MAX_BLOCK_MS).then_some(Verb::Block(Duration::from_millis(milliseconds)));
-    block.ok_or_else(|| {
-        DecideError::bad_input(format_args!("a block is at most {MAX_BLOCK_MS} ms, which is 366 days"))
-    })
 }
 
 pub(super) fn anchor_of(text: &[u8]) -> Result<SystemTime, DecideError> {

@@ -69,21 +69,25 @@ impl Server {
     }
 
     /// A verb on the charge that a receipt names.
-    pub async fn action_on_receipt<'a>(
+    pub fn action_on_receipt<'a>(
         &self,
         live: &'a Live,
         text: &[u8],
         verb: Verb,
     ) -> Result<Action<'a>, DecideError> {
-        let mut receipt = self.receipts.open(text);
-        if receipt.is_none()
-            && let Some(refresh) = self.receipts.secrets.refresh()
-        {
-            refresh.await.map_err(|error| self.store_error(error))?;
-            receipt = self.receipts.open(text);
-        }
-        let damaged = "this receipt is damaged, or is from another store";
-        Ok(live.action_on(receipt.ok_or_else(|| DecideError::bad_input(damaged))?, verb))
+        let unknown =
+            || DecideError::UnknownReceipt("this receipt is damaged, or is from another store".to_owned());
+        Ok(live.action_on(self.receipts.open(text).ok_or_else(unknown)?, verb))
+    }
+
+    /// Whether a request that failed with `error` should be read once more. If it has a receipt that this
+    /// server could not open, this first asks a shared store for the secret that is in use there.
+    pub async fn may_retry(&self, error: &DecideError) -> Result<bool, DecideError> {
+        let is_unknown = matches!(error, DecideError::UnknownReceipt(_));
+        let Some(refresh) = is_unknown.then(|| self.receipts.secrets.refresh()).flatten() else {
+            return Ok(false);
+        };
+        refresh.await.map(|()| true).map_err(|error| self.store_error(error))
     }
 
     pub fn open_built_in(

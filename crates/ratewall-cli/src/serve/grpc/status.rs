@@ -40,7 +40,9 @@ impl Status {
 impl From<DecideError> for Status {
     fn from(error: DecideError) -> Self {
         match error {
-            DecideError::BadInput(message) => Self::new(Code::InvalidArgument, message),
+            DecideError::BadInput(message) | DecideError::UnknownReceipt(message) => {
+                Self::new(Code::InvalidArgument, message)
+            }
             DecideError::Store(error) => Self::new(Code::Unavailable, error.to_string()),
         }
     }

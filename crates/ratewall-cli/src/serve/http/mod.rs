@@ -2,6 +2,7 @@
 
 mod auth;
 mod body;
+mod call;
 mod envoy_json;
 mod forwarded;
 mod guard;
@@ -41,24 +42,16 @@ impl Handler for Routes {
         let route = match request.path() {
             "/v1/auth" => return auth(Form::Headers, responder).await,
             "/v1/auth/nginx" => return auth(Form::Nginx, responder).await,
-            "/v1/check" => Route::Check,
-            "/v1/peek" => Route::Peek,
-            "/v1/charge" => Route::Charge,
-            "/v1/usage" => Route::Usage,
-            "/v1/block" => Route::Block,
-            "/v1/settle" => Route::Settle,
-            "/v1/renew" => Route::Renew,
-            "/v1/refund" => Route::Refund,
-            "/v1/reset" => Route::Reset,
             "/json" => {
                 guard::caller(server, request)?;
                 return Box::pin(envoy_json::answer(server, &request.body, responder)).await;
             }
             path if Form::is_envoys(path) => return auth(Form::Envoy, responder).await,
-            _ => return page(self, connection, request, responder).await,
+            path => Route::at(path),
         };
+        let Some(route) = route else { return page(self, connection, request, responder).await };
         guard::caller(server, request)?;
-        verbs::answer(server, route, &request.body, *x_ratelimit, connection, responder).await
+        call::answer(server, route, &request.body, *x_ratelimit, connection, responder).await
     }
 
     fn note_problem(&self, status: StatusCode) {
@@ -102,7 +95,7 @@ async fn page(
 impl From<DecideError> for Problem {
     fn from(error: DecideError) -> Self {
         match error {
-            DecideError::BadInput(detail) => Self::bad_request(detail),
+            DecideError::BadInput(detail) | DecideError::UnknownReceipt(detail) => Self::bad_request(detail),
             DecideError::Store(error) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
         }
     }

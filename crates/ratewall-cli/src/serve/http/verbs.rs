@@ -1,149 +1,165 @@
-//! `POST /v1/check` and the other verbs: the actions that each body asks for.
+//! `POST /v1/check` and the other verbs. Each is one row: its fields, the verb that they make, and its answer.
+//!
+//! `openapi.json` describes the same routes.
 
-use ratewall::http::XRateLimit;
+use http::StatusCode;
+use itertools::Itertools;
 use ratewall::program::Verb;
+use serde::Serialize;
 
-use super::body::{Body, number, text};
+use super::body::Fields;
 use super::json::Writer;
-use crate::net::connection::Connection;
-use crate::net::http::{Problem, Responder};
-use crate::serve::core::{Action, DecideError, KeyText, Live, Options, Server, Wants, block_of, wait_of};
+use crate::serve::core::{Answer, DecideError, block_of, milliseconds};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Route {
-    Check,
-    Peek,
-    Charge,
-    Usage,
-    Block,
-    Reset,
-    Refund,
-    Settle,
-    Renew,
+pub struct Route {
+    path: &'static str,
+    /// A route whose first field is `receipt` acts on one, and any other on a rule's key.
+    pub fields: &'static [&'static str],
+    /// The field that may hold a list of such bodies instead.
+    pub list: Option<&'static str>,
+    pub gives_receipts: bool,
+    pub verb: fn(&Fields<'_>) -> Result<Verb, DecideError>,
+    /// It has an answer for each entry of the list, or else one.
+    pub write: fn(Writer<'_>, &mut [Answer<'_>]),
 }
+
+static ROUTES: &[Route] = &[
+    Route {
+        path: "/v1/check",
+        fields: &["key", "rule", "cost", "plan", "limit", "anchor", "wait_ms"],
+        list: Some("checks"),
+        gives_receipts: true,
+        verb: |body| cost(body).map(Verb::Check),
+        write: |writer, answers| writer.decisions(answers),
+    },
+    Route {
+        path: "/v1/settle",
+        fields: &["receipt", "cost"],
+        list: Some("receipts"),
+        gives_receipts: false,
+        verb: |body| body.number("cost").map(Verb::Settle),
+        write: settlements,
+    },
+    Route {
+        path: "/v1/peek",
+        fields: &["key", "rule", "cost", "plan", "limit", "anchor"],
+        list: Some("checks"),
+        gives_receipts: false,
+        verb: |body| cost(body).map(Verb::Peek),
+        write: |writer, answers| writer.decisions(answers),
+    },
+    Route {
+        path: "/v1/charge",
+        fields: &["key", "rule", "cost", "plan", "limit", "anchor"],
+        list: None,
+        gives_receipts: false,
+        verb: |body| cost(body).map(Verb::Charge),
+        // A charge is always made. Its figures are those of the next check.
+        write: |writer, answers| writer.figures(StatusCode::OK, &answers[0]),
+    },
+    Route {
+        path: "/v1/usage",
+        fields: &["key", "rule", "plan", "limit", "anchor"],
+        list: None,
+        gives_receipts: false,
+        verb: |_| Ok(Verb::Usage),
+        write: usage,
+    },
+    Route {
+        path: "/v1/block",
+        fields: &["key", "rule", "for_ms", "plan", "limit", "anchor"],
+        list: None,
+        gives_receipts: false,
+        verb: |body| {
+            let missing = || DecideError::bad_input(r#"say how long the block lasts, as in "for_ms":60000"#);
+            block_of(body.number("for_ms")?.ok_or_else(missing)?)
+        },
+        write: usage,
+    },
+    Route {
+        path: "/v1/reset",
+        fields: &["key", "rule", "only"],
+        list: None,
+        gives_receipts: false,
+        verb: |_| Ok(Verb::Reset),
+        write: |writer, answers| {
+            writer.line(&format!(r#"{{"reset":{}}}"#, answers[0].decision.given_back() > 0))
+        },
+    },
+    Route {
+        path: "/v1/refund",
+        fields: &["receipt", "amount", "key", "rule"],
+        list: None,
+        gives_receipts: false,
+        verb: |body| Ok(Verb::Refund(body.number("amount")?.unwrap_or(u64::MAX))),
+        write: |writer, answers| {
+            writer.line(&format!(r#"{{"refunded":{}}}"#, answers[0].decision.given_back()))
+        },
+    },
+    Route {
+        path: "/v1/renew",
+        fields: &["receipt"],
+        list: None,
+        gives_receipts: true,
+        verb: |_| Ok(Verb::Renew),
+        write: renewal,
+    },
+];
 
 impl Route {
-    /// The fields of a body that has no list.
-    fn fields(self) -> &'static [&'static str] {
-        match self {
-            Self::Check => &["key", "rule", "cost", "plan", "limit", "anchor", "wait_ms"],
-            Self::Peek | Self::Charge => &["key", "rule", "cost", "plan", "limit", "anchor"],
-            Self::Usage => &["key", "rule", "plan", "limit", "anchor"],
-            Self::Block => &["key", "rule", "for_ms", "plan", "limit", "anchor"],
-            Self::Reset => &["key", "rule", "only"],
-            Self::Refund => &["receipt", "amount", "key", "rule"],
-            Self::Settle => &["receipt", "cost"],
-            Self::Renew => &["receipt"],
-        }
-    }
-
-    /// The fields of a body that has a list, and those of each entry.
-    fn list_fields(self) -> [&'static [&'static str]; 2] {
-        match self {
-            Self::Check => [&["checks", "wait_ms"], Self::Peek.fields()],
-            Self::Peek => [&["checks"], self.fields()],
-            Self::Settle => [&["receipts"], self.fields()],
-            _ => [self.fields(); 2],
-        }
-    }
-
     #[inline]
-    fn verb(self, body: &Body<'_>) -> Result<Verb, DecideError> {
-        let cost = number("cost", body.cost)?;
-        Ok(match self {
-            Self::Check => Verb::Check(cost.unwrap_or(1)),
-            Self::Peek => Verb::Peek(cost.unwrap_or(1)),
-            Self::Charge => Verb::Charge(cost.unwrap_or(1)),
-            Self::Usage => Verb::Usage,
-            Self::Block => {
-                let missing =
-                    || DecideError::bad_input(r#"say how long the block lasts, as in "for_ms":60000"#);
-                block_of(number("for_ms", body.for_ms)?.ok_or_else(missing)?)?
-            }
-            Self::Reset => Verb::Reset,
-            Self::Refund => Verb::Refund(number("amount", body.amount)?.unwrap_or(u64::MAX)),
-            Self::Settle => Verb::Settle(cost),
-            Self::Renew => Verb::Renew,
-        })
+    pub fn at(path: &str) -> Option<&'static Self> {
+        ROUTES.iter().find(|route| route.path == path)
     }
 }
 
 #[inline]
-pub async fn answer(
-    server: &Server,
-    route: Route,
-    body: &[u8],
-    x_ratelimit: Option<XRateLimit>,
-    connection: &mut Connection,
-    responder: &mut Responder,
-) -> Result<(), Problem> {
-    let (body, live) = (Body::parse(body)?, server.live());
-    let list = body.list()?;
-    let mut actions = Vec::with_capacity(list.map_or(1, |(_, entries)| entries.len()));
-    if let Some((name, entries)) = list {
-        let [list_fields, entry_fields] = route.list_fields();
-        body.has_only(list_fields)?;
-        for (position, entry) in entries.iter().enumerate() {
-            let in_entry = |error: DecideError| error.within(format_args!("{name}[{position}]"));
-            let entry = Body::from_json(entry.get()).map_err(in_entry)?;
-            add_action(server, &live, route, &entry, entry_fields, &mut actions).await.map_err(in_entry)?;
-        }
-        if !server.store.is_shared() {
-            Action::prefetch(&actions);
-        }
-    } else {
-        add_action(server, &live, route, &body, route.fields(), &mut actions).await?;
-    }
-
-    let wait = number("wait_ms", body.wait_ms)?.map(wait_of).transpose()?;
-    let wants = Wants { shadows: true, receipts: matches!(route, Route::Check | Route::Renew), wait };
-    let mut answers = if wait.is_some() {
-        let waiting = connection.wait_for(&mut responder.output, server.decide(&actions, wants));
-        Box::pin(waiting)
-            .await
-            .ok_or_else(|| Problem::bad_request("the caller hung up while it waited"))??
-    } else {
-        server.decide(&actions, wants).await?
-    };
-
-    let writer = Writer { server, x_ratelimit, responder, is_list: list.is_some() };
-    match route {
-        Route::Check | Route::Peek => writer.decisions(&mut answers, wants.receipts),
-        Route::Charge => writer.charge(&answers[0]),
-        Route::Usage | Route::Block => writer.usage(&answers[0]),
-        Route::Reset => writer.reset(&answers[0]),
-        Route::Refund => writer.refund(&answers[0]),
-        Route::Settle => writer.settlements(&answers),
-        Route::Renew => writer.renewal(&mut answers[0]),
-    }
-    Ok(())
+fn cost(body: &Fields<'_>) -> Result<u64, DecideError> {
+    Ok(body.number("cost")?.unwrap_or(1))
 }
 
-#[inline]
-async fn add_action<'a>(
-    server: &Server,
-    live: &'a Live,
-    route: Route,
-    body: &Body<'a>,
-    fields: &[&str],
-    actions: &mut Vec<Action<'a>>,
-) -> Result<(), DecideError> {
-    body.has_only(fields)?;
-    let verb = route.verb(body)?;
-    if matches!(route, Route::Refund | Route::Settle | Route::Renew) {
-        let missing = || DecideError::bad_input(r#"give the "receipt" that /v1/check answered with"#);
-        let receipt = text("receipt", body.receipt)?.ok_or_else(missing)?;
-        actions.push(server.action_on_receipt(live, &receipt, verb).await?);
-        return Ok(());
+fn usage(writer: Writer<'_>, answers: &mut [Answer<'_>]) {
+    #[derive(Serialize)]
+    struct Usage {
+        limits: Vec<OfLimit>,
+        blocked_ms: u64,
     }
-    let (plan, limit) = (text("plan", body.plan)?, text("limit", body.limit)?);
-    let (anchor, only) = (text("anchor", body.anchor)?, text("only", body.only)?);
-    let options = Options {
-        plan: plan.as_deref(),
-        limit: limit.as_deref(),
-        anchor: anchor.as_deref(),
-        only: only.as_deref(),
-    };
-    let key = body.key.map_or(KeyText::Missing, KeyText::Json);
-    live.add_action(text("rule", body.rule)?.as_deref(), key, verb, &options, actions)
+    #[derive(Serialize)]
+    struct OfLimit {
+        policy: String,
+        limit: u64,
+        used: u64,
+        remaining: u64,
+        reset_after_ms: u64,
+    }
+    let limits = answers[0].limits().map(|(limit, standing)| OfLimit {
+        policy: limit.to_string(),
+        limit: standing.limit(),
+        used: standing.used(),
+        remaining: standing.remaining(),
+        reset_after_ms: milliseconds(standing.reset_after()),
+    });
+    let usage =
+        Usage { limits: limits.collect(), blocked_ms: milliseconds(answers[0].decision.blocked_for()) };
+    writer.line(&serde_json::to_string(&usage).expect("it has no maps"));
+}
+
+fn settlements(writer: Writer<'_>, answers: &mut [Answer<'_>]) {
+    let object = |is_settled| if is_settled { r#"{"settled":true}"# } else { r#"{"settled":false}"# };
+    let each = answers.iter().map(Answer::has_spent_receipt);
+    let all = each.clone().all(|is_settled| is_settled);
+    if writer.is_list {
+        writer.line(&format!(r#"{{"settled":{all},"receipts":[{}]}}"#, each.map(object).format(",")));
+    } else {
+        writer.line(object(all));
+    }
+}
+
+fn renewal(writer: Writer<'_>, answers: &mut [Answer<'_>]) {
+    let mut receipt = Vec::new();
+    if writer.receipts.is_some_and(|receipts| receipts.write(&mut answers[0], &mut receipt)) {
+        writer.line(&format!(r#"{{"renewed":true,"receipt":"{}"}}"#, String::from_utf8_lossy(&receipt)));
+    } else {
+        writer.line(r#"{"renewed":false,"receipt":null}"#);
+    }
 }

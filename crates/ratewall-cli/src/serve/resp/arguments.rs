@@ -2,6 +2,9 @@
 
 use crate::serve::core::DecideError;
 
+/// The words that may follow a cost.
+const KEYWORDS: [&str; 6] = ["WITHRECEIPT", "PLAN", "LIMIT", "ANCHOR", "WAIT", "AND"];
+
 /// Why a command is not run.
 pub enum CommandError {
     /// The words do not fit the command, or there is no such command.
@@ -26,10 +29,21 @@ impl<'a> Arguments<'_, 'a> {
         self.0.split_off_first().copied().ok_or(CommandError::Usage)
     }
 
+    #[inline]
+    pub fn end(&self) -> Result<(), CommandError> {
+        if self.0.is_empty() { Ok(()) } else { Err(CommandError::Usage) }
+    }
+
     /// Reads the next word if it is this one.
     #[inline]
     pub fn has(&mut self, keyword: &str) -> bool {
         self.0.first().is_some_and(|word| is_word(word, keyword)) && self.word().is_ok()
+    }
+
+    /// Reads a cost, which is 1 if it is left out.
+    #[inline]
+    pub fn cost(&mut self) -> Result<u64, CommandError> {
+        if self.0.is_empty() { Ok(1) } else { Ok(self.number_before(&KEYWORDS, "cost")?.unwrap_or(1)) }
     }
 
     /// Reads a number that may be left out, at the end or before one of `keywords`.

@@ -2,25 +2,25 @@
 //! overlap, and on Redis they share script calls.
 
 use std::ops::Range;
-use std::slice;
 use std::task::{Context, Poll, Waker};
+use std::{ptr, slice};
 
-use super::form::Form;
 use super::replies::Replies;
+use super::verbs::StoreCommand;
 use crate::serve::core::{Action, Answer, Answers, DecideError, Server, Wants};
 
-/// The actions at which a batch takes no more commands.
+/// A batch with this many actions takes no more commands.
 const FULL: usize = 512;
 
 pub struct Batch<'a> {
-    /// Those of the commands, and then those of one that is not yet ended.
+    /// The actions of `commands`, and then those of the command that is being read.
     pub actions: Vec<Action<'a>>,
     commands: Vec<Batched>,
 }
 
 struct Batched {
     actions: Range<usize>,
-    form: Form,
+    command: &'static StoreCommand,
     wants: Wants,
 }
 
@@ -32,11 +32,20 @@ impl Batch<'_> {
         Self { actions: Vec::with_capacity(commands), commands: Vec::with_capacity(commands) }
     }
 
-    /// Makes a command of the actions that were added since the last.
+    /// Adds a command, whose actions are those that no command has yet.
     #[inline]
-    pub fn end_command(&mut self, form: Form, wants: Wants) {
-        let actions = self.commands.last().map_or(0, |last| last.actions.end)..self.actions.len();
-        self.commands.push(Batched { actions, form, wants });
+    pub fn end_command(&mut self, command: &'static StoreCommand, wants: Wants) {
+        self.commands.push(Batched { actions: self.ended()..self.actions.len(), command, wants });
+    }
+
+    /// Drops the actions of a command that turned out to be bad.
+    pub fn cancel_command(&mut self) {
+        self.actions.truncate(self.ended());
+    }
+
+    #[inline]
+    fn ended(&self) -> usize {
+        self.commands.last().map_or(0, |last| last.actions.end)
     }
 
     #[inline]
@@ -44,12 +53,12 @@ impl Batch<'_> {
         self.actions.len() >= FULL
     }
 
-    /// Decides the commands and replies to them in order, which empties the batch.
+    /// Decides the commands, replies to them in order, and takes them out of the batch.
     pub async fn answer(&mut self, server: &Server, replies: &mut Replies) {
         if server.store.is_shared() {
             let is_sharded = server.store.is_sharded();
-            for run in self.commands.chunk_by(|earlier, later| !is_sharded || !later.could_overtake(earlier))
-            {
+            let keep_order = |earlier: &_, later: &_| !is_sharded || !self.could_overtake(earlier, later);
+            for run in self.commands.chunk_by(keep_order) {
                 self.answer_together(run, server, replies).await;
             }
         } else {
@@ -62,11 +71,11 @@ impl Batch<'_> {
                 }
             }
         }
+        self.actions.drain(..self.ended());
         self.commands.clear();
-        self.actions.clear();
     }
 
-    /// Starts them all before any is awaited.
+    /// Starts every command before it awaits any.
     async fn answer_together(&self, run: &[Batched], server: &Server, replies: &mut Replies) {
         let mut started = Vec::with_capacity(run.len());
         for command in run {
@@ -81,18 +90,18 @@ impl Batch<'_> {
             }
         }
     }
+
+    /// On a Cluster a list of checks or a receipt takes two round trips, and the next command may take one.
+    /// Two commands of one name on receipts take the same, and so keep their order.
+    fn could_overtake(&self, earlier: &Batched, later: &Batched) -> bool {
+        match &self.actions[earlier.actions.clone()] {
+            actions if actions.iter().any(Action::is_on_receipt) => !ptr::eq(earlier.command, later.command),
+            actions => actions.iter().filter(|action| action.can_deny()).count() > 1,
+        }
+    }
 }
 
 impl Batched {
-    /// On a sharded store a list or a receipt takes two round trips. Receipts of one verb keep their order.
-    fn could_overtake(&self, earlier: &Self) -> bool {
-        match earlier.form {
-            Form::List => true,
-            Form::Amount | Form::Settled | Form::Receipt => self.form != earlier.form,
-            _ => false,
-        }
-    }
-
     #[inline(never)]
     fn answer_lone(&self, server: &Server, action: &Action<'_>, replies: &mut Replies) {
         let written = server
@@ -109,6 +118,6 @@ impl Batched {
 
     #[inline]
     fn write(&self, server: &Server, answers: &mut [Answer<'_>], replies: &mut Replies) {
-        self.form.write(answers, self.wants.receipts.then_some(&server.receipts), replies);
+        (self.command.reply)(answers, self.wants.receipts.then_some(&server.receipts), replies);
     }
 }

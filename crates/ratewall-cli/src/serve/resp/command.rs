@@ -1,9 +1,10 @@
-//! Reads the commands that are about the connection, and says how each command is used.
+//! Reads the commands that are about the connection, and says what is wrong with one that is misused.
 
 use super::arguments::{Arguments, CommandError, is_word};
+use super::verbs::StoreCommand;
 
 pub enum Command<'a> {
-    /// One for the store, which `verbs` has read.
+    /// One for the store, which is not to run now.
     Store,
     Select {
         database: u64,
@@ -28,19 +29,6 @@ pub enum Command<'a> {
 }
 
 const USAGES: &[&str] = &[
-    "RW.CHECK rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time] [WAIT ms] [WITHRECEIPT]",
-    "RW.CHECKALL rule key [cost] [options] [AND rule key [cost] [options] ...] [WAIT ms] [WITHRECEIPT]",
-    "RW.PEEK rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time]",
-    "RW.CHARGE rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time]",
-    "RW.USAGE rule key [PLAN name] [LIMIT policy] [ANCHOR time]",
-    "RW.BLOCK rule key ms [PLAN name] [LIMIT policy] [ANCHOR time]",
-    "RW.RESET rule key [ONLY limit|block]",
-    "RW.REFUND receipt [amount]",
-    "RW.SETTLE receipt [cost] [AND receipt [cost] ...]",
-    "RW.RENEW receipt",
-    "CL.THROTTLE key max_burst count period [quantity]",
-    "DEL key [key ...]",
-    "UNLINK key [key ...]",
     "SELECT database",
     "MULTI",
     "EXEC",
@@ -101,6 +89,8 @@ fn hello<'a>(version: &[u8], mut options: &[&'a [u8]]) -> Result<Command<'a>, Co
 #[cold]
 pub fn misuse(name: &[u8]) -> String {
     let usage = USAGES.iter().find(|usage| usage.split(' ').next().is_some_and(|own| is_word(name, own)));
+    let for_store = StoreCommand::named(name).map(|command| [command.name, command.usage].join(" "));
+    let usage = usage.copied().or(for_store.as_deref());
     let name = name[..name.len().min(32)].escape_ascii();
     match usage {
         Some(usage) if usage.starts_with("CLIENT") || usage.starts_with("CONFIG") => {

@@ -1,16 +1,16 @@
 //! The Redis protocol, so that any Redis client is a ratewall client.
 //!
-//! `frame` cuts the input into words, `verbs` and `command` read them, and `session` runs the command.
-//! Those for the store gather in a `batch`, and are answered in their `form`.
+//! `frame` cuts the input into words, and `session` runs each command. Those for the store are the rows
+//! of `verbs`: `reader` turns them into actions, which gather in a `batch`. `command` reads the others.
 //! `throttle` is redis-cell's `CL.THROTTLE`.
 
 mod arguments;
 mod batch;
 mod command;
-mod form;
 mod frame;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+mod reader;
 mod replies;
 mod session;
 mod throttle;

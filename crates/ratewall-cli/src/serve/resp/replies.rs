@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use crate::net::figures;
 use crate::serve::core::DecideError;
 
 #[derive(Default)]
@@ -19,20 +20,35 @@ impl Replies {
         self.bytes.extend_from_slice(b"\r\n");
     }
 
-    /// Writes the digits in place. Copying them from `itoa`'s buffer cost more than making them.
+    #[inline]
+    fn number(&mut self, kind: &str, number: u64) {
+        figures::append::<24>(&mut self.bytes, |out| _ = out.text(kind).number(number).text("\r\n"));
+    }
+
+    /// Starts an array of `length` items with the five figures of a check. A `wait` of `None` is −1.
     #[inline(always)]
-    fn number(&mut self, kind: u8, mut number: u64) {
-        if number < 10 {
-            return self.bytes.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
-        }
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(&[kind; 24]);
-        self.bytes.truncate(start + 2 + number.ilog10() as usize);
-        for digit in self.bytes[start + 1..].iter_mut().rev() {
-            *digit = b'0' + (number % 10) as u8;
-            number /= 10;
-        }
-        self.bytes.extend_from_slice(b"\r\n");
+    pub fn figures(
+        &mut self,
+        length: u64,
+        flag: bool,
+        [limit, remaining]: [u64; 2],
+        wait: Option<u64>,
+        reset: u64,
+    ) {
+        const NEXT: &str = "\r\n:";
+        figures::append::<128>(
+            &mut self.bytes,
+            #[inline(always)]
+            |out| {
+                out.text("*").number(length).text(NEXT).number(flag.into()).text(NEXT);
+                out.number(limit).text(NEXT).number(remaining).text(NEXT);
+                match wait {
+                    Some(wait) => out.number(wait),
+                    None => out.text("-1"),
+                };
+                out.text(NEXT).number(reset).text("\r\n");
+            },
+        );
     }
 
     pub fn status(&mut self, text: &'static str) {
@@ -52,20 +68,11 @@ impl Replies {
 
     #[inline]
     pub fn integer(&mut self, number: u64) {
-        self.number(b':', number);
-    }
-
-    /// −1 stands for none.
-    #[inline]
-    pub fn wait(&mut self, wait: Option<u64>) {
-        match wait {
-            Some(wait) => self.integer(wait),
-            None => self.line(b':', "-1"),
-        }
+        self.number(":", number);
     }
 
     pub fn string(&mut self, text: impl AsRef<[u8]>) {
-        self.number(b'$', text.as_ref().len() as u64);
+        self.number("$", text.as_ref().len() as u64);
         self.bytes.extend_from_slice(text.as_ref());
         self.bytes.extend_from_slice(b"\r\n");
     }
@@ -77,11 +84,11 @@ impl Replies {
     /// Starts an array, whose items are the next `length` replies.
     #[inline]
     pub fn array(&mut self, length: u64) {
-        self.number(b'*', length);
+        self.number("*", length);
     }
 
     /// Starts a map, whose names and values are the next replies.
     pub fn map(&mut self, entries: u64) {
-        if self.is_resp3 { self.number(b'%', entries) } else { self.array(2 * entries) }
+        if self.is_resp3 { self.number("%", entries) } else { self.array(2 * entries) }
     }
 }

@@ -8,14 +8,14 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::arguments::{Arguments, CommandError};
 use super::batch::Batch;
 use super::command::{Command, misuse};
-use super::form::Form;
 use super::frame::{self, Stop, Words};
+use super::reader::Reader;
 use super::replies::Replies;
-use super::throttle::Rates;
+use super::throttle::Buckets;
 use super::transaction::Transaction;
-use super::verbs::{Entry, StoreCommand, in_entry};
+use super::verbs::StoreCommand;
 use crate::net::connection::Connection;
-use crate::serve::core::{Action, DecideError, KeyText, Live, RuleLimiter, Server, Wants};
+use crate::serve::core::{Live, RuleLimiter, Server, Wants};
 
 /// Replies to a pipeline are sent once they reach this size.
 const FLUSH_AT: usize = 64 << 10;
@@ -41,13 +41,26 @@ pub enum Next {
     Close,
 }
 
+/// Why no more commands join a batch.
+enum Pause<'a> {
+    Full,
+    /// The last command that was read may wait, so those before it are answered first.
+    Waits(&'static StoreCommand, Wants),
+    /// A command that is about the connection, is bad, or is not to run now.
+    Other {
+        command: Result<Command<'a>, CommandError>,
+        name: &'a [u8],
+        length: usize,
+    },
+    Stop(Stop),
+}
+
 pub struct Session<'s> {
     service: &'s Service,
     pub replies: Replies,
     connected_at: Instant,
     is_authenticated: bool,
-    database: u64,
-    rates: Rates,
+    buckets: Buckets,
     transaction: Option<Transaction<'s>>,
     /// The commands that an `EXEC` has released, which are read again as input.
     released: Vec<u8>,
@@ -62,8 +75,7 @@ impl<'s> Session<'s> {
             replies: Replies::default(),
             connected_at: Instant::now(),
             is_authenticated: service.server.token.is_none(),
-            database: 0,
-            rates: Rates::default(),
+            buckets: Buckets::new(service.buckets.clone()),
             transaction: None,
             released: Vec::new(),
             released_permits: None,
@@ -80,7 +92,7 @@ impl<'s> Session<'s> {
         }
     }
 
-    /// Says whether the connection may stay open.
+    /// Acts on a [`deadline`](Self::deadline) that has passed, and says whether the connection may stay open.
     pub fn miss_deadline(&mut self) -> bool {
         self.transaction = Some(Transaction::Discarded("EXEC did not come within --request-timeout"));
         self.is_authenticated
@@ -89,58 +101,89 @@ impl<'s> Session<'s> {
     /// Answers the commands at the start of `input`, and takes them out of it.
     pub async fn answer(&mut self, input: &mut Vec<u8>, connection: &mut Connection) -> Next {
         let (server, live) = (&*self.service.server, self.service.server.live());
-        let (mut batch, mut for_store) = (Batch::for_input(input.len()), StoreCommand::default());
-        let (mut words, mut rest) = (Words::new(), &input[..]);
+        let (mut batch, mut rest, mut retried_at) = (Batch::for_input(input.len()), &input[..], None);
         let outcome = loop {
             if self.replies.bytes.len() >= FLUSH_AT || !self.released.is_empty() {
                 break Ok(Next::Answer);
             }
-            let bytes = match frame::parse(rest, &mut words) {
-                Ok(length) => rest.split_off(..length).expect("it was read from there"),
-                Err(stop) => break Err(stop),
-            };
-            let Some((name, arguments)) = words.split_first() else { continue };
-            let command = match for_store.read(name, Arguments(arguments)) {
-                Ok(true) if self.is_authenticated && self.transaction.is_none() => {
-                    if for_store.wait.is_some() {
-                        batch.answer(server, &mut self.replies).await;
-                    }
-                    match self.add_to_batch(&for_store, &live, &mut batch).await {
-                        Ok(()) if for_store.wait.is_some() => {
-                            let mut earlier = std::mem::take(&mut self.replies.bytes);
-                            let waiting =
-                                connection.wait_for(&mut earlier, batch.answer(server, &mut self.replies));
-                            if Box::pin(waiting).await.is_none() {
-                                return Next::Close;
-                            }
-                            continue;
-                        }
-                        Ok(()) if batch.is_full() => {
-                            batch.answer(server, &mut self.replies).await;
-                            continue;
-                        }
-                        Ok(()) => continue,
-                        Err(error) => Err(error.into()),
+            let pause = self.fill(&mut batch, &live, &mut rest);
+            batch.answer(server, &mut self.replies).await;
+            match pause {
+                Pause::Full => {}
+                Pause::Stop(stop) => break Err(stop),
+                Pause::Waits(command, wants) => {
+                    batch.end_command(command, wants);
+                    let mut earlier = std::mem::take(&mut self.replies.bytes);
+                    let waiting = connection.wait_for(&mut earlier, batch.answer(server, &mut self.replies));
+                    if Box::pin(waiting).await.is_none() {
+                        return Next::Close;
                     }
                 }
-                Ok(true) => Ok(Command::Store),
-                Ok(false) => Command::parse(name, arguments),
-                Err(error) => Err(error),
-            };
-            batch.answer(server, &mut self.replies).await;
-            if matches!(command, Ok(Command::Quit)) {
-                self.replies.status("OK");
-                break Ok(Next::Close);
-            }
-            if let Some(command) = self.admit(command, name, bytes) {
-                self.run(command).unwrap_or_else(|misuse| self.replies.error("ERR", misuse));
+                Pause::Other { command: Ok(Command::Quit), .. } => {
+                    self.replies.status("OK");
+                    break Ok(Next::Close);
+                }
+                Pause::Other { mut command, name, length } => {
+                    if let Err(CommandError::Undecided(error)) = &command
+                        && retried_at.replace(rest.len()) != Some(rest.len())
+                    {
+                        match server.may_retry(error).await {
+                            Ok(true) => continue,
+                            Ok(false) => {}
+                            Err(error) => command = Err(error.into()),
+                        }
+                    }
+                    let bytes = rest.split_off(..length).expect("it was read from there");
+                    if let Some(command) = self.admit(command, name, bytes) {
+                        self.run(command).unwrap_or_else(|misuse| self.replies.error("ERR", misuse));
+                    }
+                }
             }
         };
-        batch.answer(server, &mut self.replies).await;
         let answered = input.len() - rest.len();
-        drop((words, for_store, batch));
+        drop(batch);
         input.splice(..answered, std::mem::take(&mut self.released));
         outcome.unwrap_or_else(|stop| self.stop(stop))
+    }
+
+    /// Moves commands for the store from `input` to the batch. One that ends in [`Pause::Other`] stays in `input`.
+    fn fill<'a>(&mut self, batch: &mut Batch<'a>, live: &'a Live, input: &mut &'a [u8]) -> Pause<'a>
+    where
+        's: 'a,
+    {
+        let (runs_now, mut words) = (self.is_authenticated && self.transaction.is_none(), Words::new());
+        while !batch.is_full() {
+            let length = match frame::parse(input, &mut words) {
+                Ok(length) => length,
+                Err(stop) => return Pause::Stop(stop),
+            };
+            let Some((&name, arguments)) = words.split_first() else {
+                *input = &input[length..];
+                continue;
+            };
+            let Some(command) = StoreCommand::named(name) else {
+                return Pause::Other { command: Command::parse(name, arguments), name, length };
+            };
+            let mut reader = Reader {
+                words: Arguments(arguments),
+                wants: Wants { shadows: true, ..Wants::default() },
+                server: &self.service.server,
+                live,
+                buckets: &mut self.buckets,
+                actions: runs_now.then_some(&mut batch.actions),
+            };
+            let (read, wants) = ((command.read)(&mut reader).and_then(|()| reader.words.end()), reader.wants);
+            if read.is_err() || !runs_now {
+                batch.cancel_command();
+                return Pause::Other { command: read.map(|()| Command::Store), name, length };
+            }
+            *input = &input[length..];
+            if wants.wait.is_some() {
+                return Pause::Waits(command, wants);
+            }
+            batch.end_command(command, wants);
+        }
+        Pause::Full
     }
 
     #[inline]
@@ -152,39 +195,6 @@ impl<'s> Session<'s> {
             Stop::Malformed(why) => self.replies.error("ERR", format_args!("Protocol error: {why}")),
         }
         Next::Close
-    }
-
-    #[inline]
-    async fn add_to_batch<'a>(
-        &mut self,
-        command: &StoreCommand<'a>,
-        live: &'a Live,
-        batch: &mut Batch<'a>,
-    ) -> Result<(), DecideError> {
-        let Service { server, buckets, .. } = self.service;
-        let actions = &mut batch.actions;
-        let is_list = matches!(command.form, Form::List | Form::Settled) && command.entries.len() > 1;
-        for (position, entry) in command.entries.iter().enumerate() {
-            let added = match *entry {
-                Entry::Key { rule, key, verb, ref options } => {
-                    live.add_action(Some(rule), KeyText::Plain(key), verb, options, actions)
-                }
-                Entry::Receipt { text, verb } => {
-                    server.action_on_receipt(live, text, verb).await.map(|action| actions.push(action))
-                }
-                Entry::Bucket { key, verb, rate } => {
-                    let limiter =
-                        rate.map_or_else(|| Ok(buckets.clone()), |rate| self.rates.limiter(buckets, rate));
-                    limiter.map(|limiter| actions.push(Action::on_bucket(limiter, self.database, key, verb)))
-                }
-            };
-            added.map_err(|error| if is_list { in_entry(error, position) } else { error })?;
-        }
-        batch.end_command(
-            command.form,
-            Wants { shadows: true, receipts: command.with_receipts, wait: command.wait },
-        );
-        Ok(())
     }
 
     /// Returns the command if it is to run now. Otherwise it is refused or queued, and answered so.
@@ -226,9 +236,9 @@ impl<'s> Session<'s> {
     fn run(&mut self, command: Command<'_>) -> Result<(), &'static str> {
         let Service { server, timeout, transaction_room, .. } = self.service;
         match command {
-            Command::Store | Command::Quit => unreachable!("`answer` runs these itself"),
+            Command::Store | Command::Quit => unreachable!("these never run here"),
             Command::Select { database } => {
-                self.database = database;
+                self.buckets.database = database;
                 self.replies.status("OK");
             }
             Command::Multi if self.transaction.is_some() => return Err("MULTI calls can not be nested"),

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use ratewall::program::Verb;
 use ratewall::{Decision, Limit, Policy};
 
+use super::arguments::{Arguments, CommandError};
 use super::replies::Replies;
-use crate::serve::core::{DecideError, RuleLimiter};
+use crate::serve::core::{Answer, DecideError, RuleLimiter};
 
-/// In the store and the metrics. No rule's name has a colon.
+/// The buckets' name in the store and the metrics. No rule's name has a colon.
 pub const NAME: &str = "resp:throttle";
 /// The most rates whose limiters a connection keeps.
 const MAX_RATES: usize = 64;
@@ -42,59 +44,62 @@ impl Rate {
     }
 }
 
-/// A limiter for each recent rate, since making one costs more than a check. They all share their keys.
-#[derive(Default)]
-pub struct Rates(HashMap<Rate, Arc<RuleLimiter>>);
+/// The buckets, as one connection uses them.
+pub struct Buckets {
+    pub database: u64,
+    any_rate: Arc<RuleLimiter>,
+    /// A limiter for each recent rate, since making one costs more than a check. They all share their keys.
+    by_rate: HashMap<Rate, Arc<RuleLimiter>>,
+}
 
-impl Rates {
+impl Buckets {
+    pub fn new(any_rate: Arc<RuleLimiter>) -> Self {
+        Self { database: 0, any_rate, by_rate: HashMap::default() }
+    }
+
     #[inline]
-    pub fn limiter(&mut self, buckets: &RuleLimiter, rate: Rate) -> Result<Arc<RuleLimiter>, DecideError> {
-        if self.0.len() > MAX_RATES {
-            self.0.clear();
+    pub fn limiter(&mut self, rate: Option<Rate>) -> Result<Arc<RuleLimiter>, DecideError> {
+        let Some(rate) = rate else { return Ok(self.any_rate.clone()) };
+        if self.by_rate.len() > MAX_RATES {
+            self.by_rate.clear();
         }
-        Ok(match self.0.entry(rate) {
+        Ok(match self.by_rate.entry(rate) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(buckets.with_policy(rate.policy()?).into()).clone(),
+            Entry::Vacant(new) => new.insert(self.any_rate.with_policy(rate.policy()?).into()).clone(),
         })
     }
 }
 
-/// What a quantity asks of the bucket.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Question {
-    Take,
-    /// Whether it is overdrawn, at this rate.
-    Look {
-        count: u64,
-        period: u64,
-    },
+/// Reads a `CL.THROTTLE`'s key, its rate, and the verb that its quantity stands for.
+#[inline]
+pub fn read<'a>(words: &mut Arguments<'_, 'a>) -> Result<(&'a [u8], Rate, Verb), CommandError> {
+    if !(4..=5).contains(&words.0.len()) {
+        return Err(CommandError::Usage);
+    }
+    let (key, max_burst) = (words.word()?, words.signed("max_burst")?);
+    let rate = Rate { max_burst, count: words.unsigned("count")?, period: words.unsigned("period")? };
+    let quantity = if words.0.is_empty() { 1 } else { words.signed("quantity")? };
+    Ok((key, rate, u64::try_from(quantity).map_or(Verb::Refill(quantity.unsigned_abs()), Verb::Check)))
 }
 
-impl Question {
-    #[inline]
-    pub fn of(Rate { count, period, .. }: Rate, quantity: i64) -> Self {
-        if quantity > 0 { Self::Take } else { Self::Look { count, period } }
-    }
+#[inline]
+pub fn reply(answer: &Answer<'_>, replies: &mut Replies) {
+    let (bucket, _) = answer.limits().next().expect("a policy has a limit");
+    write_figures(answer.verb(), bucket, &answer.decision, replies);
+}
 
-    /// The rate is one that [`Rates::limiter`] has accepted.
-    #[inline]
-    pub fn answer(self, decision: &Decision, replies: &mut Replies) {
-        let (is_limited, wait) = match self {
-            Self::Take => (!decision.is_allowed(), decision.retry_after()),
-            // The engine says when one token will fit. A quantity of 0 fits a token's time sooner.
-            Self::Look { count, period } => {
-                let token_time = Duration::from_micros((period * 1_000_000).div_ceil(count));
-                let wait = decision.retry_after().unwrap_or_default().saturating_sub(token_time);
-                (!wait.is_zero(), Some(wait))
-            }
-        };
-        replies.array(5);
-        replies.integer(is_limited.into());
-        replies.integer(decision.limit());
-        replies.integer(decision.remaining());
-        replies.wait(wait.filter(|_| is_limited).map(seconds));
-        replies.integer(seconds(decision.reset_after()));
-    }
+#[inline]
+fn write_figures(verb: Verb, bucket: &Limit, decision: &Decision, replies: &mut Replies) {
+    let (is_limited, wait) = if matches!(verb, Verb::Check(1..)) {
+        (!decision.is_allowed(), decision.retry_after())
+    } else {
+        // The engine says when one token will fit. A quantity of 0 fits a token's time sooner.
+        let token_time = Duration::from_micros((bucket.window().as_micros() as u64).div_ceil(bucket.count()));
+        let wait = decision.retry_after().unwrap_or_default().saturating_sub(token_time);
+        (!wait.is_zero(), Some(wait))
+    };
+    let (wait, reset) = (wait.filter(|_| is_limited).map(seconds), seconds(decision.reset_after()));
+    replies.figures(5, is_limited, [decision.limit(), decision.remaining()], wait, reset);
 }
 
 /// Rounded up, unless by less than a millisecond.
@@ -141,9 +146,10 @@ mod tests {
                 clock.advance(Duration::from_micros(pause));
                 now += pause as i64;
                 let (rate, quantity) = (Rate { max_burst: random.i64(0..8), count, period }, random.u64(..5));
-                let decision = buckets.with_policy(rate.policy().unwrap()).check_n("alice", quantity);
+                let limiter = buckets.with_policy(rate.policy().unwrap());
+                let decision = limiter.check_n("alice", quantity);
                 let mut replies = Replies::default();
-                Question::of(rate, quantity as i64).answer(&decision, &mut replies);
+                write_figures(Verb::Check(quantity), &limiter.policy().limits()[0], &decision, &mut replies);
                 let expected = model(&mut empty_until, now, rate, quantity as i64).map(redis::Value::Int);
                 assert_eq!(
                     redis::parse_redis_value(&replies.bytes),
@@ -165,12 +171,11 @@ mod tests {
         (2..10_000).for_each(take);
         assert_eq!(limiter.state_bytes(), bytes);
 
-        let (server, mut rates) =
-            (Server::new(Default::default(), Store::Memory { max_keys: 1 }, None, 1), Rates::default());
-        let buckets = server.open_built_in(NAME, any_policy(), Default::default());
+        let server = Server::new(Default::default(), Store::Memory { max_keys: 1 }, None, 1);
+        let mut buckets = Buckets::new(server.open_built_in(NAME, any_policy(), Default::default()));
         assert!(
-            (1..1000).all(|period| rates.limiter(&buckets, Rate { max_burst: 0, count: 1, period }).is_ok())
+            (1..1000).all(|period| buckets.limiter(Some(Rate { max_burst: 0, count: 1, period })).is_ok())
         );
-        assert!(rates.0.len() <= MAX_RATES + 1);
+        assert!(buckets.by_rate.len() <= MAX_RATES + 1);
     }
 }

@@ -1,181 +1,177 @@
-//! Reads the commands that go to the store.
-
-use std::time::Duration;
+//! The commands that go to the store. Each is one row: its usage, how its words are read, and its reply.
 
 use ratewall::program::Verb;
-use smallvec::SmallVec;
 
-use super::arguments::{Arguments, CommandError, is_word};
-use super::form::Form;
-use super::throttle::{Question, Rate};
-use crate::serve::core::{DecideError, MAX_LIST, Options, block_of, wait_of};
+use super::arguments::{CommandError, is_word};
+use super::reader::Reader;
+use super::replies::Replies;
+use super::throttle;
+use crate::serve::core::{Answer, Options, Receipts, block_of, milliseconds};
 
-/// The words that may follow a cost.
-const KEYWORDS: [&str; 6] = ["WITHRECEIPT", "PLAN", "LIMIT", "ANCHOR", "WAIT", "AND"];
-
-/// A command for the store. A session reads each into the same one.
-#[derive(Default)]
-pub struct StoreCommand<'a> {
-    pub entries: SmallVec<[Entry<'a>; 1]>,
-    pub form: Form,
-    pub with_receipts: bool,
-    pub wait: Option<Duration>,
+pub struct StoreCommand {
+    pub name: &'static str,
+    /// The words after the name, for the error that a misuse gets.
+    pub usage: &'static str,
+    pub read: fn(&mut Reader<'_, '_>) -> Result<(), CommandError>,
+    /// It has an answer for each action that `read` added, and the receipts' seal if the reply has receipts.
+    pub reply: fn(&mut [Answer<'_>], Option<&Receipts>, &mut Replies),
 }
 
-pub enum Entry<'a> {
-    Key {
-        rule: &'a [u8],
-        key: &'a [u8],
-        verb: Verb,
-        options: Options<'a>,
+/// The commonest come first.
+static COMMANDS: &[StoreCommand] = &[
+    StoreCommand {
+        name: "RW.CHECK",
+        usage: "rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time] [WAIT ms] [WITHRECEIPT]",
+        read: check,
+        reply: decisions,
     },
-    Receipt {
-        text: &'a [u8],
-        verb: Verb,
+    StoreCommand {
+        name: "CL.THROTTLE",
+        usage: "key max_burst count period [quantity]",
+        read: |command| {
+            let (key, rate, verb) = throttle::read(&mut command.words)?;
+            command.bucket(key, Some(rate), verb)
+        },
+        reply: |answers, _, replies| throttle::reply(&answers[0], replies),
     },
-    /// A reset needs no rate.
-    Bucket {
-        key: &'a [u8],
-        verb: Verb,
-        rate: Option<Rate>,
+    StoreCommand {
+        name: "RW.CHECKALL",
+        usage: "rule key [cost] [options] [AND rule key [cost] [options] ...] [WAIT ms] [WITHRECEIPT]",
+        read: |command| command.list(check),
+        reply: |answers, receipts, replies| {
+            five_figures(Answer::binding(answers), 6, replies);
+            replies.array(answers.len() as u64);
+            decisions(answers, receipts, replies);
+        },
     },
-}
+    StoreCommand {
+        name: "RW.SETTLE",
+        usage: "receipt [cost] [AND receipt [cost] ...]",
+        read: |command| {
+            command.list(|command| {
+                command.receipt(|words| words.number_before(&["AND"], "cost").map(Verb::Settle))
+            })
+        },
+        reply: |answers, _, replies| count(answers, Answer::has_spent_receipt, replies),
+    },
+    StoreCommand {
+        name: "RW.PEEK",
+        usage: "rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time]",
+        read: |command| command.key(|words| words.cost().map(Verb::Peek)),
+        reply: decisions,
+    },
+    StoreCommand {
+        name: "RW.CHARGE",
+        usage: "rule key [cost] [PLAN name] [LIMIT policy] [ANCHOR time]",
+        read: |command| command.key(|words| words.cost().map(Verb::Charge)),
+        reply: decisions,
+    },
+    StoreCommand {
+        name: "RW.USAGE",
+        usage: "rule key [PLAN name] [LIMIT policy] [ANCHOR time]",
+        read: |command| command.key(|_| Ok(Verb::Usage)),
+        reply: usage,
+    },
+    StoreCommand {
+        name: "RW.BLOCK",
+        usage: "rule key ms [PLAN name] [LIMIT policy] [ANCHOR time]",
+        read: |command| command.key(|words| Ok(block_of(words.unsigned("length")?)?)),
+        reply: usage,
+    },
+    StoreCommand {
+        name: "RW.RESET",
+        usage: "rule key [ONLY limit|block]",
+        read: |command| {
+            let (rule, key) = (command.words.word()?, command.words.word()?);
+            let only = command.words.has("ONLY").then(|| command.words.word()).transpose()?;
+            command.add_key(rule, key, Verb::Reset, &Options { only, ..Options::default() })
+        },
+        reply: forgotten,
+    },
+    StoreCommand {
+        name: "RW.REFUND",
+        usage: "receipt [amount]",
+        read: |command| {
+            command.receipt(|words| Ok(Verb::Refund(words.number_before(&[], "amount")?.unwrap_or(u64::MAX))))
+        },
+        reply: |answers, _, replies| replies.integer(answers[0].decision.given_back()),
+    },
+    StoreCommand {
+        name: "RW.RENEW",
+        usage: "receipt",
+        read: |command| {
+            command.wants.receipts = true;
+            command.receipt(|_| Ok(Verb::Renew))
+        },
+        reply: |answers, receipts, replies| receipt(&mut answers[0], receipts, replies),
+    },
+    StoreCommand { name: "DEL", usage: "key [key ...]", read: delete, reply: forgotten },
+    StoreCommand { name: "UNLINK", usage: "key [key ...]", read: delete, reply: forgotten },
+];
 
-impl<'a> StoreCommand<'a> {
-    /// Reads the command into `self`, and says whether it is one for the store.
+impl StoreCommand {
     #[inline]
-    pub fn read(&mut self, name: &[u8], mut words: Arguments<'_, 'a>) -> Result<bool, CommandError> {
-        self.entries.clear();
-        (self.with_receipts, self.wait) = (false, None);
-        let is = |wanted: &str| is_word(name, wanted);
-        let cost = |words: &mut Arguments<'_, 'a>| {
-            words.number_before(&KEYWORDS, "cost").map(|cost| cost.unwrap_or(1))
-        };
-        let check = |words: &mut Arguments<'_, 'a>| cost(words).map(Verb::Check);
-        let words = &mut words;
-        self.form = if is("RW.CHECK") {
-            self.key(words, check)?;
-            Form::Figures
-        } else if is("CL.THROTTLE") {
-            Form::Throttle(self.throttle(words)?)
-        } else if is("RW.CHECKALL") {
-            self.list(words, |this, words| this.key(words, check))?;
-            Form::List
-        } else if is("RW.PEEK") {
-            self.key(words, |words| cost(words).map(Verb::Peek))?;
-            Form::Figures
-        } else if is("RW.CHARGE") {
-            self.key(words, |words| cost(words).map(Verb::Charge))?;
-            Form::Figures
-        } else if is("RW.USAGE") {
-            self.key(words, |_| Ok(Verb::Usage))?;
-            Form::Usage
-        } else if is("RW.BLOCK") {
-            self.key(words, |words| Ok(block_of(words.unsigned("length")?)?))?;
-            Form::Usage
-        } else if is("RW.RESET") {
-            let (rule, key) = (words.word()?, words.word()?);
-            let only = words.has("ONLY").then(|| words.word()).transpose()?;
-            self.entries.push(Entry::Key {
-                rule,
-                key,
-                verb: Verb::Reset,
-                options: Options { only, ..Options::default() },
-            });
-            Form::Forgotten
-        } else if is("RW.SETTLE") {
-            self.list(words, |this, words| {
-                this.receipt(words, |words| words.number_before(&["AND"], "cost").map(Verb::Settle))
-            })?;
-            Form::Settled
-        } else if is("RW.REFUND") {
-            self.receipt(words, |words| {
-                Ok(Verb::Refund(words.number_before(&[], "amount")?.unwrap_or(u64::MAX)))
-            })?;
-            Form::Amount
-        } else if is("RW.RENEW") {
-            self.receipt(words, |_| Ok(Verb::Renew))?;
-            self.with_receipts = true;
-            Form::Receipt
-        } else if (is("DEL") || is("UNLINK")) && !words.0.is_empty() {
-            let keys = std::mem::take(&mut words.0).iter();
-            self.entries.extend(keys.map(|key| Entry::Bucket { key, verb: Verb::Reset, rate: None }));
-            Form::Forgotten
-        } else {
-            return Ok(false);
-        };
-        if words.0.is_empty() { Ok(true) } else { Err(CommandError::Usage) }
-    }
-
-    /// Reads a rule, a key, the words that `verb` reads, and then any options.
-    #[inline]
-    fn key(
-        &mut self,
-        words: &mut Arguments<'_, 'a>,
-        verb: impl FnOnce(&mut Arguments<'_, 'a>) -> Result<Verb, CommandError>,
-    ) -> Result<(), CommandError> {
-        let (rule, key, verb) = (words.word()?, words.word()?, verb(words)?);
-        let (is_check, mut options) = (matches!(verb, Verb::Check(_)), Options::default());
-        while !words.0.is_empty() {
-            if is_check && words.has("WITHRECEIPT") {
-                self.with_receipts = true;
-            } else if options.plan.is_none() && words.has("PLAN") {
-                options.plan = Some(words.word()?);
-            } else if options.limit.is_none() && words.has("LIMIT") {
-                options.limit = Some(words.word()?);
-            } else if options.anchor.is_none() && words.has("ANCHOR") {
-                options.anchor = Some(words.word()?);
-            } else if is_check && self.wait.is_none() && words.has("WAIT") {
-                self.wait = Some(wait_of(words.unsigned("wait")?)?);
-            } else {
-                break;
-            }
-        }
-        self.entries.push(Entry::Key { rule, key, verb, options });
-        Ok(())
-    }
-
-    fn receipt(
-        &mut self,
-        words: &mut Arguments<'_, 'a>,
-        verb: impl FnOnce(&mut Arguments<'_, 'a>) -> Result<Verb, CommandError>,
-    ) -> Result<(), CommandError> {
-        self.entries.push(Entry::Receipt { text: words.word()?, verb: verb(words)? });
-        Ok(())
-    }
-
-    /// Reads entries that have `AND` between them.
-    fn list(
-        &mut self,
-        words: &mut Arguments<'_, 'a>,
-        entry: impl Fn(&mut Self, &mut Arguments<'_, 'a>) -> Result<(), CommandError>,
-    ) -> Result<(), CommandError> {
-        for position in 0..MAX_LIST {
-            entry(self, words).map_err(|error| match error {
-                CommandError::Undecided(error) => in_entry(error, position).into(),
-                error => error,
-            })?;
-            if !words.has("AND") {
-                return Ok(());
-            }
-        }
-        Err(DecideError::BadInput(format!("a list holds at most {MAX_LIST} entries")).into())
-    }
-
-    #[inline]
-    fn throttle(&mut self, words: &mut Arguments<'_, 'a>) -> Result<Question, CommandError> {
-        if !(4..=5).contains(&words.0.len()) {
-            return Err(CommandError::Usage);
-        }
-        let (key, max_burst) = (words.word()?, words.signed("max_burst")?);
-        let rate = Rate { max_burst, count: words.unsigned("count")?, period: words.unsigned("period")? };
-        let quantity = if words.0.is_empty() { 1 } else { words.signed("quantity")? };
-        let verb = u64::try_from(quantity).map_or(Verb::Refill(quantity.unsigned_abs()), Verb::Check);
-        self.entries.push(Entry::Bucket { key, verb, rate: Some(rate) });
-        Ok(Question::of(rate, quantity))
+    pub fn named(name: &[u8]) -> Option<&'static Self> {
+        COMMANDS.iter().find(|command| is_word(name, command.name))
     }
 }
 
-pub fn in_entry(error: DecideError, position: usize) -> DecideError {
-    error.within(format_args!("entry {}", position + 1))
+fn check(command: &mut Reader<'_, '_>) -> Result<(), CommandError> {
+    command.key(|words| words.cost().map(Verb::Check))
+}
+
+fn delete(command: &mut Reader<'_, '_>) -> Result<(), CommandError> {
+    loop {
+        let key = command.words.word()?;
+        command.bucket(key, None, Verb::Reset)?;
+        if command.words.0.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn decisions(answers: &mut [Answer<'_>], receipts: Option<&Receipts>, replies: &mut Replies) {
+    for answer in answers {
+        five_figures(answer, 5 + u64::from(receipts.is_some()), replies);
+        receipt(answer, receipts, replies);
+    }
+}
+
+/// They start an array of `length` items.
+#[inline]
+fn five_figures(answer: &Answer<'_>, length: u64, replies: &mut Replies) {
+    let Answer { decision, .. } = answer;
+    let (wait, reset) = (answer.retry_after_ms(), milliseconds(decision.reset_after()));
+    replies.figures(length, answer.is_allowed(), [decision.limit(), decision.remaining()], wait, reset);
+}
+
+#[inline]
+fn receipt(answer: &mut Answer<'_>, receipts: Option<&Receipts>, replies: &mut Replies) {
+    let Some(receipts) = receipts else { return };
+    let mut receipt = Vec::with_capacity(256);
+    if receipts.write(answer, &mut receipt) { replies.string(receipt) } else { replies.null() }
+}
+
+fn usage(answers: &mut [Answer<'_>], _: Option<&Receipts>, replies: &mut Replies) {
+    let answer = &answers[0];
+    replies.array(2);
+    replies.array(answer.limits().len() as u64);
+    for (limit, standing) in answer.limits() {
+        replies.array(5);
+        replies.string(limit.to_string());
+        replies.integer(standing.limit());
+        replies.integer(standing.used());
+        replies.integer(standing.remaining());
+        replies.integer(milliseconds(standing.reset_after()));
+    }
+    replies.integer(milliseconds(answer.decision.blocked_for()));
+}
+
+/// How many of the keys had anything to forget.
+fn forgotten(answers: &mut [Answer<'_>], _: Option<&Receipts>, replies: &mut Replies) {
+    count(answers, |answer| answer.decision.given_back() > 0, replies);
+}
+
+fn count<'a>(answers: &[Answer<'a>], counts: fn(&Answer<'a>) -> bool, replies: &mut Replies) {
+    replies.integer(answers.iter().filter(|answer| counts(answer)).count() as u64);
 }

@@ -8,15 +8,13 @@ pub mod fuzz;
 #[cfg(test)]
 mod tests;
 
-use smallvec::SmallVec;
-
 /// The most bytes in one command, framing included.
 const MAX_COMMAND: usize = 64 << 10;
 const MAX_WORDS: usize = 1024;
 /// In a length. More are either zeros or far over the limits.
 const MAX_DIGITS: usize = 9;
 
-pub type Words<'a> = SmallVec<[&'a [u8]; 8]>;
+pub type Words<'a> = Vec<&'a [u8]>;
 
 /// Why no command could be read. After any but `Unfinished`, the start of the next is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
