@@ -39,6 +39,11 @@ impl Process {
         resident_bytes(self.0.id())
     }
 
+    /// Its resident heap and stacks, without the code that the system pages in and out. Linux only.
+    pub fn anonymous_bytes(&self) -> u64 {
+        status_bytes(self.0.id(), "RssAnon:")
+    }
+
     /// Sends it `SIGKILL` if it still runs, and waits until it has ended.
     pub fn kill(&mut self) {
         let _ = self.0.kill();
@@ -61,8 +66,12 @@ impl Drop for Process {
 
 /// The resident memory of a process. Linux only.
 pub fn resident_bytes(process: u32) -> u64 {
+    status_bytes(process, "VmRSS:")
+}
+
+fn status_bytes(process: u32, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("it is running");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("a VmRSS line");
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).expect(field);
     line.trim_end_matches("kB").trim().parse::<u64>().expect("a number") * 1024
 }
 

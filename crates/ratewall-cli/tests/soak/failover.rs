@@ -52,7 +52,7 @@ fn soak(name: &'static str, mut redis: impl Replicated) {
         [(); 2].map(|()| Server::start(&["--store", &redis.url(), "--store-timeout", STORE_TIMEOUT]));
     let mut run = Run::start(name, &servers, &[KILLED, PLANNED, HUNG, SERVER_KILLED]);
     let mut levels =
-        [Level::new("the server that is never killed", 4 << 20), Level::new("the largest Redis", 1 << 20)];
+        [Level::new("the server that is never killed", 2 << 20), Level::new("the largest Redis", 1 << 20)];
     let pairs = redis.pairs();
     for (round, fault) in [KILLED, PLANNED, HUNG].into_iter().cycle().enumerate() {
         pairs.iter().for_each(|pair| _ = await_roles(&mut redis, *pair));
@@ -60,7 +60,7 @@ fn soak(name: &'static str, mut redis: impl Replicated) {
         servers[1].serve.restart();
         run.recover_from(SERVER_KILLED);
         sleep(CALM);
-        levels[0].sample(servers[0].serve.process.resident_bytes());
+        levels[0].sample(servers[0].serve.process.anonymous_bytes());
         levels[1].sample(redis.nodes().iter().map(|node| memory_of(node)).max().unwrap());
 
         // Each pair meets each fault in turn.

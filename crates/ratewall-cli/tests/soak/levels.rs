@@ -4,7 +4,7 @@ use std::fmt;
 
 pub struct Level {
     name: &'static str,
-    /// Growth that is only warming up, such as code being paged in.
+    /// Growth that is only warming up, such as buffers that are kept for reuse.
     allowance: u64,
     samples: Vec<u64>,
 }

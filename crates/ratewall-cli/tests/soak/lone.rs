@@ -22,12 +22,12 @@ fn every_promise_holds_on_lone_server_through_kills() {
     let (state, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
     let mut server = Server::start(&["--state", state.path().to_str().unwrap()]);
     let mut run = Run::start("lone", std::slice::from_ref(&server), &[KILL]);
-    let mut levels = [Level::new("the server's memory", 4 << 20), Level::new("the state folder", 512 << 10)];
+    let mut levels = [Level::new("the server's memory", 2 << 20), Level::new("the state folder", 512 << 10)];
     for life in 1.. {
         server.change_rules();
         // Some lives end about when the server compacts its files, which is after ten seconds.
         sleep(Duration::from_millis(random.u64(if life % 20 == 0 { 9500..12_000 } else { 0..2500 })));
-        levels[0].sample(server.serve.process.resident_bytes());
+        levels[0].sample(server.serve.process.anonymous_bytes());
         server.serve.kill();
         levels[1].sample(folder_bytes(state.path()));
         server.serve.restart();

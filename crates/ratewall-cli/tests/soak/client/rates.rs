@@ -1,7 +1,7 @@
 //! Scenes that try to get past a rate.
 
 use super::Client;
-use crate::call::{Call, Protocol, Verb};
+use crate::call::{Answer, Call, Protocol, Verb};
 use crate::rules::PRO;
 
 impl Client<'_> {
@@ -15,9 +15,7 @@ impl Client<'_> {
         ];
         let rule = self.random.choice(rules.concat()).unwrap();
         let key = self.random.u64(..if rule == "small" { 2 } else { 1 });
-        for _ in 0..self.random.u8(1..10) {
-            self.check(rule, key);
-        }
+        self.repeat(|client| client.check(rule, key));
     }
 
     pub(super) fn pass_by(&mut self) {
@@ -37,21 +35,20 @@ impl Client<'_> {
     pub(super) fn change_plans(&mut self) {
         let option = self.random.choice([None, None, Some(("plan", "pro")), Some(("limit", PRO))]).unwrap();
         let key = if option.is_none() { self.random.u64(..2) } else { 0 };
-        for _ in 0..self.random.u8(1..10) {
-            let answer = self.send(&Call { option, ..Call::on_key(Verb::Check, "plans", key) });
+        self.repeat(|client| {
+            let answer = client.send(&Call { option, ..Call::on_key(Verb::Check, "plans", key) });
             if answer.is_granted() {
-                self.record("pro plan", key, answer.span, 1, true);
-                self.record("no plan", key, answer.span, 1, option.is_none());
+                client.record("pro plan", key, answer.span, 1, true);
+                client.record("no plan", key, answer.span, 1, option.is_none());
             }
-        }
+            answer
+        });
     }
 
     pub(super) fn check_list(&mut self) {
         let call = Call::on_keys(Verb::CheckList, &[("member", self.random.u64(..4)), ("team", 0)]);
-        for _ in 0..self.random.u8(1..8) {
-            let answer = self.send(&call);
-            self.record_if_allowed(&call, &answer);
-        }
+        let protocol = self.any_protocol();
+        self.burst_over(protocol, &call);
     }
 
     pub(super) fn forward(&mut self) {
@@ -65,9 +62,20 @@ impl Client<'_> {
     }
 
     fn burst_over(&mut self, protocol: Protocol, call: &Call) {
+        self.repeat(|client| {
+            let answer = client.send_over(protocol, call);
+            client.record_if_allowed(call, &answer);
+            answer
+        });
+    }
+
+    /// Checks a few times. Now and then it goes on until it is denied, so that even a slow machine fills each limit.
+    fn repeat(&mut self, check: impl Fn(&mut Self) -> Answer) {
         for _ in 0..self.random.u8(1..8) {
-            let answer = self.send_over(protocol, call);
-            self.record_if_allowed(call, &answer);
+            check(self);
+        }
+        if self.random.u8(..3) == 0 {
+            (0..100).all(|_| check(self).is_granted());
         }
     }
 
