@@ -1,7 +1,7 @@
 //! A log of a few runs, small enough to share a cache line with its key.
 //!
 //! An ordinary client has a few runs, and nearly every allowed check adds one and drops one.
-//! This form does that with no allocation and no branch that depends on the traffic.
+//! This form does that with no allocation and no loop.
 //! A log that outgrows it becomes a [`Log`], which decides in exactly the same way.
 
 use std::hint::select_unpredictable as select;
@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use wide::u32x8;
 
 use super::ledger::Meter;
-use super::log::{Log, OlderRuns, Run, SLICES, joins};
+use super::log::{Log, OlderRuns, Run, joins};
 use super::numbers::take;
 use crate::clock::Micros;
 use crate::{Limit, Standing};
@@ -155,18 +155,13 @@ impl ShortLog {
         if live.used > most_used || live.oldest + 1 == layout.runs || now > LAST_TIME {
             return None;
         }
-        // Under a small limit requests hardly ever join, so that case is compiled apart.
-        if limit.count <= SLICES && live.elapsed > 0 {
-            return Some(self.write(layout, now, cost, live, false));
-        }
         let (run_length, newest_cost) = self.get(layout, 0);
-        Some(self.write(
-            layout,
-            now,
-            cost,
-            live,
-            (newest_cost > 0) & joins(limit, 0, run_length, live.elapsed),
-        ))
+        // Each case is compiled apart. That is shorter than choosing without a branch, even when the CPU guesses wrong.
+        if joins(limit, 0, run_length, live.elapsed) && newest_cost > 0 {
+            Some(self.write(layout, now, cost, live, true))
+        } else {
+            Some(self.write(layout, now, cost, live, false))
+        }
     }
 
     /// Adds `cost` to the newest run if it `joins` that, and otherwise as a new one.
@@ -183,7 +178,8 @@ impl ShortLog {
         let second = select(joins, self.lane(1), select(newest_cost > 0, layout.lane(0, newest_cost), EMPTY));
         let second = select(second < first_expired, second.wrapping_add(growth), EMPTY);
         let first = select(joins, self.lane(0).wrapping_add(growth), layout.lane(0, cost));
-        self.set_newest(now);
+        // One store is cheaper than three, and the first lane overwrites its last byte.
+        self.0[..8].copy_from_slice(&now.to_le_bytes());
         self.lanes_mut()[..2].copy_from_slice(&[first, second].map(u32::to_le_bytes));
         self.lanes_mut()[2..].copy_from_slice(&rest.to_array().map(u32::to_le_bytes));
         if layout.total_bits == 0 {

@@ -73,10 +73,14 @@ impl Index {
         }
     }
 
-    /// Indexes the first `places` afresh, with room for as many again.
+    /// Indexes the first `places` afresh, with room for a quarter more at least. Removals also use up
+    /// room, so an index that is not growing comes here too, and must keep its size.
     #[cold]
     pub(super) fn rebuild(&mut self, places: usize, hash_at: impl Fn(Place) -> u64) {
-        *self = Self { narrow: HashTable::with_capacity((2 * places).clamp(1, NARROW_PLACES)), wide: None };
+        *self = Self {
+            narrow: HashTable::with_capacity((places + places / 4 + 1).clamp(1, NARROW_PLACES)),
+            wide: None,
+        };
         (0..places as Place).for_each(|place| self.insert(hash_at(place), place, &hash_at));
     }
 

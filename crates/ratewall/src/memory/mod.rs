@@ -7,6 +7,7 @@
 //! A limiter that a journal gave is `recorded`: it tells a `Recorder` of each `Change` that it makes.
 
 mod binding;
+mod births;
 mod change;
 mod expiry;
 mod index;

@@ -23,7 +23,7 @@ pub(super) struct Done {
 }
 
 /// The change by which `state`, which the key already had, has just taken `cost`.
-#[inline]
+#[inline(always)]
 pub(super) fn charged<'a>(key: StoredKey, limit: &Limit, state: &'a State, cost: u64) -> Change<&'a State> {
     let track = limit.track();
     if track.is_log() {

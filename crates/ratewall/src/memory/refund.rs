@@ -26,18 +26,19 @@ pub(super) fn apply(
     };
     // The charge cannot be later than the key's time, whatever bytes the receipt came from.
     let charged_at = charged_at.min(now);
-    let is_void = |table: &mut Table| {
+    let is_void = || {
         if limit.is_concurrent() {
             // A slot is known by when its lease began, so that resetting another limit does not strand it.
             let (state, lapses_at) = (table.state(place), charged_at + limit.window);
             state.used(limit, lapses_at - 1) == state.used(limit, lapses_at)
         } else {
-            let was_reset_since =
-                |mark: u32| (1..=resets.wrapping_sub(mark)).contains(&table.birth(place).wrapping_sub(mark));
+            let was_reset_since = |mark: u32| {
+                (1..=resets.wrapping_sub(mark)).contains(&table.births.get(place).wrapping_sub(mark))
+            };
             step.claim.map(|claim| claim.mark).is_some_and(was_reset_since)
         }
     };
-    if !limit.remembers(now - charged_at) || is_void(table) {
+    if !limit.remembers(now - charged_at) || is_void() {
         return 0;
     }
     let state = table.state_mut(place);

@@ -97,7 +97,7 @@ impl Shard {
         }
         let birth = self.resets;
         let entry = self.entry(track.number).expect("there is one for each number so far");
-        let table = entry.get_or_insert_with(|| Table::new(track.clone()));
+        let table = entry.get_or_insert_with(|| Table::new(track.clone(), birth));
         let place = table.add(key, birth, state);
         (table, place)
     }
@@ -120,7 +120,7 @@ impl Shard {
                 self.add_counted(track, key, state)
             }
         };
-        birth.into_iter().for_each(|birth| *table.birth(place) = birth);
+        birth.into_iter().for_each(|birth| table.births.set(place, birth));
         table.schedule(place);
     }
 
@@ -146,7 +146,7 @@ impl Shard {
         let birth = self.resets;
         for table in self.entries().flatten() {
             if let Some(place) = table.find(key) {
-                *table.birth(place) = birth;
+                table.births.set(place, birth);
             }
         }
     }

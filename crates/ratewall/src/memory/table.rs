@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::births::Births;
 use super::change::Change;
 use super::expiry::ExpiryTree;
 use super::index::{Index, Place};
@@ -22,7 +23,9 @@ const GROUPS_PER_SWEEP: usize = 2;
 const MOST_SPARE_SLOTS: usize = 1 << 16;
 /// A table gives memory back once it has this many times the room that it needs.
 const SHRINK_RATIO: usize = 8;
+/// A new key sweeps no table of up to this many slots.
 const SMALL: usize = 64;
+/// A new key sweeps only those that expired at least this long ago.
 const LINGER: Micros = 250 * MILLISECOND;
 
 /// A key within its shard, where no other key has the same words.
@@ -45,18 +48,18 @@ pub(super) struct Table {
     // These two are all that a check of a known key reads.
     slots: Vec<Slot>,
     index: Index,
-    /// For each slot, how many resets its shard had seen when its usage began.
-    births: Vec<u32>,
+    pub(super) births: Births,
     expiry: ExpiryTree,
     pub(super) track: Arc<Track>,
 }
 
 impl Table {
-    pub(super) fn new(track: Arc<Track>) -> Self {
+    /// `resets` is how many its shard has seen.
+    pub(super) fn new(track: Arc<Track>, resets: u32) -> Self {
         Self {
             slots: Vec::new(),
             index: Index::default(),
-            births: Vec::new(),
+            births: Births::new(resets),
             expiry: ExpiryTree::default(),
             track,
         }
@@ -83,7 +86,7 @@ impl Table {
         Change::State {
             key,
             track: self.track.id,
-            birth: Some(self.births[place as usize]),
+            birth: Some(self.births.get(place)),
             state: self.state(place),
         }
     }
@@ -125,10 +128,6 @@ impl Table {
         &mut self.slots[place as usize].state
     }
 
-    pub(super) fn birth(&mut self, place: Place) -> &mut u32 {
-        &mut self.births[place as usize]
-    }
-
     #[inline]
     pub(super) fn expires_at(&self, place: Place) -> Micros {
         self.state(place).expires_at(self.track.id.window())
@@ -144,7 +143,7 @@ impl Table {
             self.slots.reserve_exact((3 * place).clamp(1, MOST_SPARE_SLOTS.max(place)));
         }
         self.slots.push(Slot { words: key.words, state });
-        self.births.push(birth);
+        self.births.set(place as Place, birth);
         self.index.push(key.hash, |place| self.track.hasher.hash(self.slots[place as usize].words));
         place as Place
     }
@@ -160,7 +159,7 @@ impl Table {
         let last = self.slots.len() - 1;
         self.index.swap_remove(place, |place| self.track.hasher.hash(self.slots[place as usize].words));
         self.slots.swap_remove(place as usize);
-        self.births.swap_remove(place as usize);
+        self.births.swap_remove(place, last as Place);
         if (place as usize) < last {
             self.schedule(place);
         }

@@ -72,8 +72,9 @@ pub(super) fn apply_all<'a>(
 fn together<'a, const LIMITS: usize>(
     steps: impl ExactSizeIterator<Item = (&'a Binding, &'a Step)>,
 ) -> Vec<Decision> {
-    let (needs, mut places, mut visits);
-    (places, visits) = (Few::from_elem([0; LIMITS], steps.len()), Few::with_capacity(steps.len()));
+    let needs;
+    let mut places = Few::from_elem([0; LIMITS], steps.len());
+    let mut visits = Few::with_capacity(steps.len());
     for ((binding, step), places) in steps.zip(&mut places) {
         visits.push(Visit::new(binding, step, places));
     }
