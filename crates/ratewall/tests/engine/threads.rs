@@ -42,6 +42,18 @@ fn the_system_clock_admits_exactly_the_limit() {
     assert_eq!(allowed.into_inner(), 20_000);
 }
 
+/// The clock moves between the steps of one list.
+#[test]
+fn a_list_may_name_a_key_twice_on_the_system_clock() {
+    for algorithm in Algorithm::ALL {
+        let limiter = Limiter::new(format!("20/366d {algorithm}").parse().unwrap());
+        for key in 0..200 {
+            let decisions = Limiter::check_all(&[(&limiter, &key as &dyn ratewall::Key, 2); 8]);
+            assert!(decisions.iter().all(|decision| decision.is_allowed() && decision.remaining() == 4));
+        }
+    }
+}
+
 /// Each round, every key of the last has expired and more keys come than before.
 #[test]
 fn overlapping_key_sets_admit_exactly_the_limit_while_keys_expire_and_tables_grow() {
