@@ -18,6 +18,7 @@ mod algorithm;
 mod any;
 mod clock;
 mod decision;
+mod effect;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;
@@ -61,5 +62,6 @@ pub use usage::Usage;
 /// What the `ratewall` program builds its protocols on. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::step::{Step, Verb};
+    pub use crate::step::Step;
+    pub use crate::verbs::Verb;
 }

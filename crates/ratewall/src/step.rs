@@ -1,44 +1,22 @@
 //! A verb on a key, and what it asks of a store.
 //!
 //! A store has one operation: apply some steps, all or nothing. It knows no verbs. It asks each step
-//! what room it [needs](Step::need), what [`Effect`] it has on each limit and what it does to a block,
+//! what room it [needs](Verb::need), what [`Effect`] it has on each limit and what it does to a block,
 //! and hands back an [`Outcome`], from which the step makes its [`Decision`].
 
 use std::hash::Hash;
 use std::num::NonZeroU32;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use crate::algorithm::Charge;
 use crate::clock::{Micros, micros};
 use crate::decision::Detail;
+use crate::effect::{BlockEffect, Effect};
 use crate::key::{self, StoredKey};
-use crate::policy::span::MAX_WAIT;
 use crate::policy::{Anchor, MAX_LIMITS};
 use crate::receipt::{Claim, LEAST_RECEIPT_LIFE, Lifespan, MOST_RECEIPT_LIFE};
-use crate::{Algorithm, Decision, Key, Limit, Policy, Receipt, Standing};
-
-/// What a caller asks of a limiter. The limiters' methods of the same names say what each does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs)]
-pub enum Verb {
-    Check(u64),
-    Peek(u64),
-    Charge(u64),
-    Usage,
-    Refill(u64),
-    /// Takes this much off the key's oldest usage in its strict and fixed windows, with no receipt.
-    RefundOldest(u64),
-    Reset,
-    /// By its position in the policy.
-    ResetLimit(usize),
-    Block(Duration),
-    Unblock,
-    Refund(u64),
-    /// Refunds the whole charge, but leaves its slot in a concurrent limit to be settled later.
-    RefundKeepingSlot,
-    Settle(Option<u64>),
-    Renew,
-}
+use crate::verbs::Verb;
+use crate::{Decision, Key, Limit, Policy, Receipt, Standing};
 
 /// A verb, for a key that one limiter has encoded.
 #[derive(Clone, Copy)]
@@ -65,37 +43,6 @@ pub(crate) struct Waiter {
     pub(crate) waited_ms: u32,
 }
 
-/// What a step that goes ahead does to one limit's state.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effect {
-    Keep,
-    Record(u64),
-    /// Nothing, if the key has been reset since the receipt was given.
-    Refund {
-        charged_at: Micros,
-        amount: u64,
-    },
-    /// A refund of no charge in particular. A log gives up its oldest usage, which frees room for the least time.
-    Refill(u64),
-    /// Refunds a slot and, if there was one to refund, records it again.
-    Renew {
-        leased_at: Micros,
-    },
-    /// Forgets the usage, and voids the key's receipts for all but the slots that they still hold.
-    Clear,
-}
-
-/// What a step does to its key's block.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum BlockEffect {
-    Keep,
-    /// Starts one of this length if the step lacks room that waiting could give it, and none is running.
-    StartIfDenied(Micros),
-    /// Of this end and a running block's, the later wins.
-    Impose(Micros),
-    Lift,
-}
-
 /// The room that a step needs in each limit of its policy.
 pub(crate) type Needs = [u64; MAX_LIMITS];
 
@@ -108,7 +55,7 @@ pub(crate) fn needs<'a>(
     let needs = steps.map(|(store, policy, step)| {
         let mut needs = Needs::default();
         for (need, limit) in needs.iter_mut().zip(policy.limits()) {
-            *need = step.need(limit);
+            *need = step.verb.need(limit);
             if !is_alone {
                 let sum = sums.entry((store, step.key, limit.track())).or_default();
                 *sum = sum.saturating_add(*need);
@@ -209,55 +156,17 @@ impl Step {
         if self.is_for(scope) { self } else { Self { verb: Verb::Usage, ..self } }
     }
 
-    /// Whether it goes ahead only if there is room and no block.
-    #[inline]
-    pub(crate) fn needs_room(&self) -> bool {
-        matches!(self.verb, Verb::Check(_) | Verb::Peek(_))
-    }
-
-    /// Whether it may make room sooner than those who wait for it expect.
-    #[inline]
-    pub(crate) fn may_free_room(&self) -> bool {
-        !matches!(self.verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_) | Verb::Usage | Verb::Block(_))
-    }
-
-    /// The room that there must be in `limit`; 0 for none.
-    #[inline]
-    pub(crate) fn need(&self, limit: &Limit) -> u64 {
-        match self.verb {
-            Verb::Check(cost) | Verb::Peek(cost) => limit.need(cost),
-            _ => 0,
-        }
-    }
-
-    /// What it does to the limit at `position` in the policy. [`Verb::Reset`] is for the whole key.
+    /// What it does to the limit at `position` in the policy.
     #[inline(always)]
     pub(crate) fn effect(&self, position: usize, limit: &Limit) -> Effect {
-        let Claim { time, leased_at, cost: charged, .. } = self.claim.unwrap_or_default();
-        let refund = |charged_at, amount| {
-            if amount > 0 { Effect::Refund { charged_at, amount } } else { Effect::Keep }
-        };
-        match (self.verb, limit.is_concurrent()) {
-            (Verb::Check(_), _) => Effect::Record(self.need(limit)),
-            (Verb::Charge(cost), false) => Effect::Record(cost),
-            (Verb::Refund(amount), false) => refund(time, amount.min(charged)),
-            (Verb::Refund(amount), true) => refund(leased_at, (amount >= charged).into()),
-            (Verb::RefundKeepingSlot, false) => refund(time, charged),
-            (Verb::Settle(Some(cost)), false) if cost > charged => Effect::Record(cost - charged),
-            (Verb::Settle(Some(cost)), false) => refund(time, charged - cost),
-            (Verb::Settle(_), true) => refund(leased_at, 1),
-            (Verb::Renew, true) => Effect::Renew { leased_at },
-            // The promise of any other algorithm depends on which charge is taken back.
-            (Verb::Refill(amount @ 1..), _) if limit.algorithm() == Algorithm::TokenBucket => {
-                Effect::Refill(amount)
-            }
-            (Verb::RefundOldest(amount @ 1..), _)
-                if matches!(limit.algorithm(), Algorithm::StrictWindow | Algorithm::FixedWindow) =>
-            {
-                Effect::Refill(amount)
-            }
-            (Verb::ResetLimit(only), _) if only == position => Effect::Clear,
-            _ => Effect::Keep,
+        self.verb.effect(position, limit, self.claim.unwrap_or_default())
+    }
+
+    #[inline]
+    pub(crate) fn block_effect(&self, policy: &Policy) -> BlockEffect {
+        match policy.block {
+            Some(length) if self.starts_block => BlockEffect::StartIfDenied(length),
+            _ => self.verb.block_effect(),
         }
     }
 
@@ -265,18 +174,6 @@ impl Step {
     #[inline]
     pub(crate) fn charge(&self, now: Micros, cost: u64) -> Charge {
         Charge { now, cost, stagger: self.stagger, anchor: self.anchor }
-    }
-
-    #[inline]
-    pub(crate) fn block_effect(&self, policy: &Policy) -> BlockEffect {
-        match (self.verb, policy.block) {
-            (Verb::Block(length), _) if !length.is_zero() => {
-                BlockEffect::Impose(micros(length).clamp(1, MAX_WAIT))
-            }
-            (Verb::Unblock | Verb::Reset, _) => BlockEffect::Lift,
-            (_, Some(length)) if self.starts_block => BlockEffect::StartIfDenied(length),
-            _ => BlockEffect::Keep,
-        }
     }
 
     /// The lifespan of its receipt. Its id must be remembered until that ends.
@@ -297,7 +194,7 @@ impl Step {
     /// needed there, with the needs of earlier steps on the same state.
     #[inline]
     pub(crate) fn need_after(&self, need: u64, went_ahead: bool) -> u64 {
-        match (self.needs_room(), went_ahead) {
+        match (self.verb.needs_room(), went_ahead) {
             (true, true) => 0,
             (true, false) => need,
             // The figures of any other verb are those of the next check.

@@ -1,4 +1,112 @@
-//! The verbs, written once for the three kinds of limiter.
+//! The verbs: what each asks of a store, and its method on the three kinds of limiter.
+
+use std::time::Duration;
+
+use crate::clock::micros;
+use crate::effect::{BlockEffect, Effect};
+use crate::policy::span::MAX_WAIT;
+use crate::receipt::Claim;
+use crate::{Algorithm, Limit};
+
+/// What a caller asks of a limiter. The limiters' methods of the same names say what each does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Verb {
+    Check(u64),
+    Peek(u64),
+    Charge(u64),
+    Usage,
+    Refill(u64),
+    /// Takes this much off the key's oldest usage in its strict and fixed windows, with no receipt.
+    RefundOldest(u64),
+    Reset,
+    /// By its position in the policy.
+    ResetLimit(usize),
+    Block(Duration),
+    Unblock,
+    Refund(u64),
+    /// Refunds the whole charge, but leaves its slot in a concurrent limit to be settled later.
+    RefundKeepingSlot,
+    Settle(Option<u64>),
+    Renew,
+}
+
+impl Verb {
+    /// Whether it is about a request's cost, so that `on_store_error` may answer for the store.
+    #[inline]
+    pub(crate) fn is_request(self) -> bool {
+        matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_))
+    }
+
+    /// Whether it forgets the key under every policy, and not only in the limits of its own.
+    #[inline]
+    pub(crate) fn forgets_key(self) -> bool {
+        self == Self::Reset
+    }
+
+    /// Whether it goes ahead only if there is room and no block.
+    #[inline]
+    pub(crate) fn needs_room(self) -> bool {
+        matches!(self, Self::Check(_) | Self::Peek(_))
+    }
+
+    /// Whether it may make room sooner than those who wait for it expect.
+    #[inline]
+    pub(crate) fn may_free_room(self) -> bool {
+        !matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_) | Self::Usage | Self::Block(_))
+    }
+
+    /// The room that there must be in `limit`; 0 for none.
+    #[inline]
+    pub(crate) fn need(self, limit: &Limit) -> u64 {
+        match self {
+            Self::Check(cost) | Self::Peek(cost) => limit.need(cost),
+            _ => 0,
+        }
+    }
+
+    /// What it does to the limit at `position` in the policy. `claim` is its receipt's.
+    #[inline(always)]
+    pub(crate) fn effect(self, position: usize, limit: &Limit, claim: Claim) -> Effect {
+        let Claim { time, leased_at, cost: charged, .. } = claim;
+        let refund = |charged_at, amount| {
+            if amount > 0 { Effect::Refund { charged_at, amount } } else { Effect::Keep }
+        };
+        match (self, limit.is_concurrent()) {
+            (Self::Check(_), _) => Effect::Record(self.need(limit)),
+            (Self::Charge(cost), false) => Effect::Record(cost),
+            (Self::Refund(amount), false) => refund(time, amount.min(charged)),
+            (Self::Refund(amount), true) => refund(leased_at, (amount >= charged).into()),
+            (Self::RefundKeepingSlot, false) => refund(time, charged),
+            (Self::Settle(Some(cost)), false) if cost > charged => Effect::Record(cost - charged),
+            (Self::Settle(Some(cost)), false) => refund(time, charged - cost),
+            (Self::Settle(_), true) => refund(leased_at, 1),
+            (Self::Renew, true) => Effect::Renew { leased_at },
+            // The promise of any other algorithm depends on which charge is taken back.
+            (Self::Refill(amount @ 1..), _) if limit.algorithm() == Algorithm::TokenBucket => {
+                Effect::Refill(amount)
+            }
+            (Self::RefundOldest(amount @ 1..), _)
+                if matches!(limit.algorithm(), Algorithm::StrictWindow | Algorithm::FixedWindow) =>
+            {
+                Effect::Refill(amount)
+            }
+            (Self::ResetLimit(only), _) if only == position => Effect::Clear,
+            _ => Effect::Keep,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn block_effect(self) -> BlockEffect {
+        match self {
+            Self::Block(length) if !length.is_zero() => {
+                BlockEffect::Impose(micros(length).clamp(1, MAX_WAIT))
+            }
+            Self::Unblock | Self::Reset => BlockEffect::Lift,
+            _ => BlockEffect::Keep,
+        }
+    }
+}
 
 /// Gives a limiter its verbs. `$answer<T>` is what they return.
 ///
@@ -17,7 +125,7 @@ macro_rules! verbs {
             /// A cost of 0 is a [`peek`](Self::peek).
             #[inline]
             pub fn check_n(&self, key: impl $crate::Key, cost: u64) -> $answer<$crate::Decision> {
-                self.apply(self.step(&key, $crate::step::Verb::Check(cost)))
+                self.apply(self.step(&key, $crate::verbs::Verb::Check(cost)))
             }
 
             /// Checks several keys, of any limiters, and charges all of them or none.
@@ -35,7 +143,7 @@ macro_rules! verbs {
             /// ```
             pub fn check_all(checks: &[(&Self, &dyn $crate::Key, u64)]) -> $answer<$crate::Decisions> {
                 let steps = checks.iter().map(|&(limiter, key, cost)| {
-                    (limiter, limiter.step(key, $crate::step::Verb::Check(cost)))
+                    (limiter, limiter.step(key, $crate::verbs::Verb::Check(cost)))
                 });
                 Self::apply_all(&steps.collect::<smallvec::SmallVec<[_; 4]>>())
             }
@@ -47,7 +155,7 @@ macro_rules! verbs {
 
             /// Says whether a [`check_n`](Self::check_n) would pass, as [`peek`](Self::peek) does.
             pub fn peek_n(&self, key: impl $crate::Key, cost: u64) -> $answer<$crate::Decision> {
-                self.apply(self.step(&key, $crate::step::Verb::Peek(cost)))
+                self.apply(self.step(&key, $crate::verbs::Verb::Peek(cost)))
             }
 
             /// Records a cost that is known only afterwards, even past the limit. Later checks wait it out.
@@ -63,12 +171,12 @@ macro_rules! verbs {
             /// assert!(!tokens.check("alice").is_allowed());
             /// ```
             pub fn charge(&self, key: impl $crate::Key, cost: u64) -> $answer<$crate::Decision> {
-                self.apply(self.step(&key, $crate::step::Verb::Charge(cost)))
+                self.apply(self.step(&key, $crate::verbs::Verb::Charge(cost)))
             }
 
             /// What the key has used of each limit, and whether it is blocked.
             pub fn usage(&self, key: impl $crate::Key) -> $answer<$crate::Usage> {
-                self.answer(self.step(&key, $crate::step::Verb::Usage), $crate::Usage)
+                self.answer(self.step(&key, $crate::verbs::Verb::Usage), $crate::Usage)
             }
 
             /// Gives back up to `amount` of the charge that `receipt` is for, and returns how much
@@ -77,7 +185,7 @@ macro_rules! verbs {
             /// A limit gives nothing back once the charge has left its window, the key
             /// has been reset, or its bucket has been full since.
             pub fn refund(&self, receipt: $crate::Receipt, amount: u64) -> $answer<u64> {
-                let step = $crate::step::Step::of_receipt(receipt, $crate::step::Verb::Refund(amount));
+                let step = $crate::step::Step::of_receipt(receipt, $crate::verbs::Verb::Refund(amount));
                 self.answer(step, |decision| decision.given_back())
             }
 
@@ -93,7 +201,7 @@ macro_rules! verbs {
             /// # Ok::<(), ratewall::Error>(())
             /// ```
             pub fn settle(&self, receipt: $crate::Receipt, cost: Option<u64>) -> $answer<$crate::Decision> {
-                self.apply($crate::step::Step::of_receipt(receipt, $crate::step::Verb::Settle(cost)))
+                self.apply($crate::step::Step::of_receipt(receipt, $crate::verbs::Verb::Settle(cost)))
             }
 
             /// Starts the lease of the receipt's slot again, and returns the receipt to use from then on.
@@ -107,7 +215,7 @@ macro_rules! verbs {
             /// # Ok::<(), ratewall::Error>(())
             /// ```
             pub fn renew(&self, receipt: $crate::Receipt) -> $answer<Option<$crate::Receipt>> {
-                let step = $crate::step::Step::of_receipt(receipt, $crate::step::Verb::Renew);
+                let step = $crate::step::Step::of_receipt(receipt, $crate::verbs::Verb::Renew);
                 self.answer(step, $crate::Decision::into_receipt)
             }
 
@@ -115,7 +223,7 @@ macro_rules! verbs {
             /// receipt, and returns how many that was. Other algorithms are left alone:
             /// their promise depends on *which* charge is taken back.
             pub fn refill(&self, key: impl $crate::Key, amount: u64) -> $answer<u64> {
-                self.answer(self.step(&key, $crate::step::Verb::Refill(amount)), |decision| {
+                self.answer(self.step(&key, $crate::verbs::Verb::Refill(amount)), |decision| {
                     decision.given_back()
                 })
             }
@@ -123,7 +231,7 @@ macro_rules! verbs {
             /// Forgets a key, and lifts its block, under every policy that shares this store.
             /// Says whether there was anything to forget.
             pub fn reset(&self, key: impl $crate::Key) -> $answer<bool> {
-                self.forget_usage(&key, $crate::step::Verb::Reset)
+                self.forget_usage(&key, $crate::verbs::Verb::Reset)
             }
 
             /// Forgets what a key has used of the policy's limit that has the algorithm and window of
@@ -141,7 +249,7 @@ macro_rules! verbs {
             /// ```
             pub fn reset_limit(&self, key: impl $crate::Key, limit: &$crate::Limit) -> $answer<bool> {
                 let position = self.policy().limits().iter().position(|own| own.track() == limit.track());
-                let verb = position.map_or($crate::step::Verb::Usage, $crate::step::Verb::ResetLimit);
+                let verb = position.map_or($crate::verbs::Verb::Usage, $crate::verbs::Verb::ResetLimit);
                 self.forget_usage(&key, verb)
             }
 
@@ -162,23 +270,23 @@ macro_rules! verbs {
                 key: impl $crate::Key,
                 length: std::time::Duration,
             ) -> $answer<$crate::Usage> {
-                self.answer(self.step(&key, $crate::step::Verb::Block(length)), $crate::Usage)
+                self.answer(self.step(&key, $crate::verbs::Verb::Block(length)), $crate::Usage)
             }
 
             /// Lifts the key's block and keeps its usage. Says whether it was blocked.
             pub fn unblock(&self, key: impl $crate::Key) -> $answer<bool> {
-                self.forget(&key, $crate::step::Verb::Unblock)
+                self.forget(&key, $crate::verbs::Verb::Unblock)
             }
 
             /// Under a lockout, a middleware's tally of the key's failures goes with its usage.
-            fn forget_usage(&self, key: &impl $crate::Key, verb: $crate::step::Verb) -> $answer<bool> {
+            fn forget_usage(&self, key: &impl $crate::Key, verb: $crate::verbs::Verb) -> $answer<bool> {
                 if self.policy().block.is_some() {
                     let _started = self.forget(&self.step(key, verb).tally_key(), verb);
                 }
                 self.forget(key, verb)
             }
 
-            fn forget(&self, key: &impl $crate::Key, verb: $crate::step::Verb) -> $answer<bool> {
+            fn forget(&self, key: &impl $crate::Key, verb: $crate::verbs::Verb) -> $answer<bool> {
                 self.answer(self.step(key, verb), |decision| decision.given_back() > 0)
             }
         }

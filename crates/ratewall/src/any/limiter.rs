@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 #[cfg(feature = "redis")]
 use super::on_redis;
 use super::stores::{OnStoreError, Stores, apply_all_in_memory};
-use crate::step::{Step, Verb};
-use crate::verbs::verbs;
+use crate::step::Step;
+use crate::verbs::{Verb, verbs};
 #[cfg(feature = "tokio")]
 use crate::wait::{self, TokioAlarm};
 use crate::wait::{Waitable, WaitingRoom};

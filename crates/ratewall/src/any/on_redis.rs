@@ -1,7 +1,8 @@
 //! What an [`AnyLimiter`](crate::AnyLimiter) does around Redis.
 
-use super::stores::{OnStoreError, Stores, apply_all_in_memory, is_request};
-use crate::step::{Step, Verb};
+use super::stores::{OnStoreError, Stores, apply_all_in_memory};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Decisions, Error, ErrorKind, RedisLimiter, Reply};
 
 pub(super) fn apply(stores: &Stores, redis: &RedisLimiter, step: Step) -> Reply<Decision> {
@@ -9,12 +10,12 @@ pub(super) fn apply(stores: &Stores, redis: &RedisLimiter, step: Step) -> Reply<
         return Reply::ready(stores.apply_in_memory(step));
     }
     // What is done to a key by hand also holds in the next outage.
-    let is_by_hand = !is_request(&step) && step.claim.is_none() && step.verb != Verb::Usage;
+    let is_by_hand = !step.verb.is_request() && step.claim.is_none() && step.verb != Verb::Usage;
     if is_by_hand && stores.on_store_error == OnStoreError::Local {
         let _ = stores.memory.apply(step);
     }
     let reply = redis.apply(step);
-    if stores.on_store_error == OnStoreError::Deny || !is_request(&step) {
+    if stores.on_store_error == OnStoreError::Deny || !step.verb.is_request() {
         return reply;
     }
     let steps = [(stores.clone(), step)];

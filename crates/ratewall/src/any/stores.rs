@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use crate::decision::Detail;
-use crate::step::{Step, Verb};
+use crate::step::Step;
 use crate::{Decision, Decisions, Error, ErrorKind, Limiter, Standing};
 
 /// What an [`AnyLimiter`](crate::AnyLimiter) does when its store fails, is too slow or is full.
@@ -33,7 +33,7 @@ impl Stores {
     /// through: the caller of any other verb must learn that it was not carried out.
     #[cold]
     pub(super) fn without_store(&self, step: &Step, error: Error) -> Result<Decision, Error> {
-        if self.on_store_error != OnStoreError::Allow || !is_request(step) {
+        if self.on_store_error != OnStoreError::Allow || !step.verb.is_request() {
             return Err(error);
         }
         Ok(Decision::new(self.memory.policy().limits().iter().map(Standing::unused), Detail::NONE).degraded())
@@ -51,10 +51,6 @@ impl Stores {
         let decision = self.memory.apply(step);
         if decision.is_store_full() { self.without_store(&step, self.refusal()) } else { Ok(decision) }
     }
-}
-
-pub(super) fn is_request(step: &Step) -> bool {
-    matches!(step.verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_))
 }
 
 pub(super) fn apply_all_in_memory(steps: &[(&Stores, impl Borrow<Step> + Copy)]) -> Result<Decisions, Error> {

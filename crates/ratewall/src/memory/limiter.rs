@@ -8,8 +8,8 @@ use super::binding::{Binding, Recording};
 use super::store::{Store, random};
 use super::{recorded, shortcut, transaction};
 use crate::clock::Clock;
-use crate::step::{Step, Verb};
-use crate::verbs::verbs;
+use crate::step::Step;
+use crate::verbs::{Verb, verbs};
 use crate::wait::{self, Alarm, Waitable, WaitingRoom};
 use crate::{Decision, Decisions, Error, Key, ManualClock, Policy, Reply};
 

@@ -8,9 +8,10 @@ use super::shard::Shard;
 use super::table::HashedKey;
 use crate::Limit;
 use crate::algorithm::{Ledger, State};
+use crate::effect::Effect;
 use crate::key::StoredKey;
 use crate::policy::{MAX_LIMITS, TrackId};
-use crate::step::{Effect, Step, Verb};
+use crate::step::Step;
 
 /// What a step did that does not follow from the step itself.
 #[derive(Clone, Copy)]
@@ -49,7 +50,7 @@ pub(super) fn step(
         let block = slot_in(binding.store.blocks().number).map(|(table, place)| table.change(place, key));
         changes.push(block.unwrap_or(Change::Remove { key, track: TrackId::Block }));
     }
-    if done.went_ahead && step.verb == Verb::Reset {
+    if done.went_ahead && step.verb.forgets_key() {
         changes.push(Change::Reset { key, resets });
     }
     let limits = binding.policy.limits().iter().zip(&binding.tracks).enumerate();

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::binding::{Binding, Recording};
 use super::{shortcut, transaction};
 use crate::decision::Verdict;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Standing};
 
 #[inline(never)]

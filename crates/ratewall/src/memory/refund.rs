@@ -4,7 +4,8 @@ use super::index::Place;
 use super::table::Table;
 use crate::algorithm::{Ledger, Meter};
 use crate::clock::Micros;
-use crate::step::{Effect, Step};
+use crate::effect::Effect;
+use crate::step::Step;
 use crate::{Algorithm, Limit};
 
 /// Applies a refund, a refill or a renewal, and returns how much the limit gave back.

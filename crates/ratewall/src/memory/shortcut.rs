@@ -15,7 +15,8 @@ use crate::decision::Detail;
 use crate::key::StoredKey;
 use crate::policy::MAX_LIMITS;
 use crate::receipt::Claim;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Receipt};
 
 /// Decides a check, by the shortcut if it can. The inlined part shows its change to `on_change`, under the lock,

@@ -13,7 +13,8 @@ use super::track::Track;
 use super::visit::Visit;
 use crate::decision::Verdict;
 use crate::policy::MAX_LIMITS;
-use crate::step::{self, Step, Verb};
+use crate::step::{self, Step};
+use crate::verbs::Verb;
 use crate::{Decision, Standing};
 
 type Few<T> = SmallVec<[T; 10]>;

@@ -12,7 +12,8 @@ use super::table::HashedKey;
 use super::track::Track;
 use crate::algorithm::{Ledger, Meter, State};
 use crate::clock::Micros;
-use crate::step::{BlockEffect, Effect, Needs, Outcome, Step, Verb};
+use crate::effect::{BlockEffect, Effect};
+use crate::step::{Needs, Outcome, Step};
 use crate::{Decision, Limit, Standing};
 
 /// Every method that takes a shard takes the key's own, which the caller has locked.
@@ -82,7 +83,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
 
     #[inline(always)]
     fn need(&self, position: usize, limit: &Limit) -> u64 {
-        self.needs.map_or(self.step.need(limit), |needs| needs[position])
+        self.needs.map_or(self.step.verb.need(limit), |needs| needs[position])
     }
 
     /// The time for one of the key's states.
@@ -111,7 +112,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
                         self.now = state.written_at();
                         continue 'search;
                     }
-                    if self.step.needs_room() {
+                    if self.step.verb.needs_room() {
                         used = state.used(limit, self.time_for(limit, state));
                     }
                 } else {
@@ -119,7 +120,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
                 }
                 self.has_room &= used.saturating_add(self.need(position, limit)) <= limit.capacity;
             }
-            return !self.step.needs_room() || (self.has_room && self.blocked_for(shard) == 0);
+            return !self.step.verb.needs_room() || (self.has_room && self.blocked_for(shard) == 0);
         }
     }
 
@@ -175,7 +176,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
     #[inline(always)]
     pub(super) fn full_track(&self) -> Option<&'a Arc<Track>> {
         for (position, _, track) in self.limits() {
-            if self.place(position).is_none() && self.step.needs_room() && !track.has_room(1) {
+            if self.place(position).is_none() && self.step.verb.needs_room() && !track.has_room(1) {
                 return Some(track);
             }
         }
@@ -243,7 +244,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
     #[inline(always)]
     pub(super) fn carry_out(&mut self, shard: &mut Shard) {
         let key = self.key;
-        if self.step.verb == Verb::Reset {
+        if self.step.verb.forgets_key() {
             self.given_back |= u64::from(shard.forget(&key, self.clock));
             self.missing = u8::MAX;
         }
@@ -335,7 +336,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
     #[inline(always)]
     pub(super) fn finish(&self) {
         let store = &self.binding.store;
-        if self.step.may_free_room() {
+        if self.step.verb.may_free_room() {
             store.lines.wake_first(self.step.key);
         }
         store.tidy(self.clock);

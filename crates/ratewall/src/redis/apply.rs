@@ -7,7 +7,8 @@ use super::binding::{Binding, Steps};
 use super::deny_cache::Asked;
 use super::two_rounds::{self, destination};
 use super::{once, one_call};
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Decisions, Error, ErrorKind, Reply};
 
 /// Lua can pass about 8,000 keys to a command, and a batch holds other calls too.
@@ -32,7 +33,7 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
         None => send(steps),
     };
     // A block, too, outdates the wait that a cached denial gives.
-    if first.may_free_room() || matches!(first.verb, Verb::Block(_)) {
+    if first.verb.may_free_room() || matches!(first.verb, Verb::Block(_)) {
         store.expect_room(first.key);
     }
     reply

@@ -4,9 +4,10 @@
 
 use super::names;
 use crate::clock::{Clock, Micros, system_date};
+use crate::effect::Effect;
 use crate::policy::span::HOUR;
 use crate::policy::{Kind, MAX_COUNT};
-use crate::step::{Effect, Step};
+use crate::step::Step;
 use crate::{Algorithm, Limit};
 
 /// What a step does besides its parts.

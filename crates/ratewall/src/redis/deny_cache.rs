@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use crate::clock::{Clock, Micros, micros};
 use crate::key::StoredKey;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Decisions, Limit, Policy, Reply};
 
 /// How long a refund, a reset or a block's lifting made by another process can go unnoticed.
@@ -40,7 +41,7 @@ impl Asked {
     pub(super) fn of(binding: u64, policy: &Policy, step: &Step) -> Option<Self> {
         let (Verb::Check(cost), None, None) = (step.verb, step.waiter, step.once) else { return None };
         let slots = policy.limits().iter().position(Limit::is_concurrent);
-        let could_pass = policy.limits().iter().all(|limit| step.need(limit) <= limit.capacity);
+        let could_pass = policy.limits().iter().all(|limit| step.verb.need(limit) <= limit.capacity);
         could_pass.then_some(Self { binding, key: step.key, cost, may_block: policy.block.is_some(), slots })
     }
 }

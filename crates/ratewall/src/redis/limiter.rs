@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::binding::Binding;
 use super::{apply, names, turn};
 use crate::clock::{Clock, Micros};
-use crate::step::{Step, Verb};
-use crate::verbs::verbs;
+use crate::step::Step;
+use crate::verbs::{Verb, verbs};
 use crate::wait::{self, TokioAlarm, Waitable, WaitingRoom};
 use crate::{Decision, Decisions, Error, Key, Limit, Limiter, Policy, Reply};
 

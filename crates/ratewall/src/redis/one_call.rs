@@ -6,8 +6,10 @@ use super::answer::{Answered, failure};
 use super::binding::{Binding, Shared, Steps};
 use super::call::{Call, IdEffect, Mode, Part, Shape, Turn};
 use super::{once, turn};
+use crate::effect::{BlockEffect, Effect};
 use crate::policy::MAX_LIMITS;
-use crate::step::{self, BlockEffect, Effect, Needs, Outcome, Step, Verb};
+use crate::step::{self, Needs, Outcome, Step};
+use crate::verbs::Verb;
 use crate::{Decision, Decisions, Error, Limit, Reply};
 
 /// How much of a step one of the script's steps does.
@@ -52,7 +54,7 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
         });
         let decisions = Decisions(decisions.collect::<Result<_, _>>()?);
         // Only a damaged value can show room where the script found none, and that must not pass for a charge.
-        let is_denied = !went_ahead && steps.iter().any(|(_, step)| step.needs_room());
+        let is_denied = !went_ahead && steps.iter().any(|(_, step)| step.verb.needs_room());
         if is_denied && decisions.is_allowed() { Err(failure("FOREIGN")) } else { Ok(decisions) }
     })
 }
@@ -146,7 +148,7 @@ fn decision(
     }
     // A check that was admitted came before any block that an identical one started.
     let blocked_for =
-        if went_ahead && step.needs_room() { 0 } else { answer.blocked_until().saturating_sub(now) };
+        if went_ahead && step.verb.needs_room() { 0 } else { answer.blocked_until().saturating_sub(now) };
     let (scope, mark, given_back) = (binding.scope, answer.mark(), answer.given_back);
     let outcome = Outcome { went_ahead, now, scope, mark, given_back, blocked_for };
     Ok(step.decision(&binding.policy, |position| standings[position], outcome))

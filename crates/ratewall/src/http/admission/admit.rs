@@ -13,7 +13,7 @@ use super::settings::{KeySource, Settings};
 use super::{lockout, refusal};
 use crate::http::report::Lists;
 use crate::http::{Report, is_preflight};
-use crate::step::Verb;
+use crate::verbs::Verb;
 use crate::{AnyLimiter, Decision, Error, Reply};
 
 /// The rarer cases are boxed, so that the usual one is cheap to move.

@@ -1,7 +1,8 @@
 //! What a request asks of the limiter.
 
 use crate::key::StoredKey;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{AnyLimiter, Key};
 
 /// A request's key, as one limiter has encoded it. It has one small type whatever the key's own.

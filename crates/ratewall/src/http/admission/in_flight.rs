@@ -11,7 +11,8 @@ use super::plan::Plan;
 use super::settings::Settings;
 use super::slot::Slot;
 use crate::http::Report;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{Decision, Receipt, Reply};
 
 /// Dropping it frees the request's slot, and leaves its charge.

@@ -4,7 +4,8 @@
 //! that the key has earned a block. The responses that counted are therefore also tallied under a second
 //! key. That tally is in the store, so it holds over all the processes that share a Redis.
 
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{AnyLimiter, Decision, Reply};
 
 /// Applies a check whose denial starts the block only if the tally, too, has no room for it.

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use super::timer;
-use crate::step::{Step, Verb};
+use crate::step::Step;
+use crate::verbs::Verb;
 use crate::{AnyLimiter, Decision, Error, Receipt, Reply};
 
 /// With four renewals in each lease, a slot outlasts two that fail.
