@@ -12,6 +12,7 @@ mod admission;
 mod client;
 mod fields;
 mod header;
+mod item;
 #[cfg(feature = "tower")]
 mod layer;
 mod network;

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use smallvec::SmallVec;
 
 use super::fields::{Field, FieldMap};
+use super::item::Item;
 use super::quota::Quota;
 use crate::Decision;
 
@@ -191,7 +192,7 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
                 write(COMMA);
             }
             write(name.as_bytes());
-            write(parameters(remaining, t, &mut [0; _]));
+            write(Item::parameters(remaining, t).as_bytes());
         });
     }
 
@@ -230,14 +231,11 @@ impl Lists {
     #[inline]
     pub(super) fn of(quota: &Quota, decision: &Decision) -> Self {
         let ratelimit = match (&*quota.names, decision.standings()) {
-            // The usual policy has one limit, whose item can be copied straight to its place.
-            ([name], [standing]) => {
-                let room = &mut [0; _];
-                let parameters = parameters(standing.remaining(), seconds(standing.refill_after()), room);
-                let mut item = Vec::with_capacity(name.len() + parameters.len());
-                item.extend_from_slice(name.as_bytes());
-                item.extend_from_slice(parameters);
-                item.into_boxed_slice().into()
+            // The usual policy has one limit and a short name, so its item is the whole list.
+            ([name], [standing]) if name.len() <= Item::LONGEST_NAME => {
+                let mut item = Item::parameters(standing.remaining(), seconds(standing.refill_after()));
+                item.prepend(name.as_bytes());
+                Box::<[u8]>::from(item.as_bytes()).into()
             }
             _ => Report::new(std::iter::once((quota, decision))).ratelimit(),
         };
@@ -254,29 +252,6 @@ impl Lists {
 #[inline]
 fn seconds(wait: Duration) -> u64 {
     wait.as_secs() + u64::from(wait.subsec_nanos() > 0)
-}
-
-/// What follows a limit's name in `RateLimit`. It fills `room` from the end, so that no digit has to be moved.
-#[inline]
-fn parameters(remaining: u64, t: u64, room: &mut [u8; 46]) -> &[u8] {
-    let mut start = room.len();
-    let mut prepend = |name: &[u8; 3], mut number: u64| {
-        loop {
-            start -= 1;
-            room[start] = b'0' + (number % 10) as u8;
-            number /= 10;
-            if number == 0 {
-                break;
-            }
-        }
-        start -= name.len();
-        room[start..][..name.len()].copy_from_slice(name);
-    };
-    if t > 0 {
-        prepend(b";t=", t);
-    }
-    prepend(b";r=", remaining);
-    &room[start..]
 }
 
 #[inline]

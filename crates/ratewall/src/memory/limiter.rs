@@ -102,7 +102,7 @@ impl Limiter {
             return recorded::apply(&self.0, recording, step);
         }
         match step.as_plain_check() {
-            Some(cost) => shortcut::check(&self.0, step.key, cost, |_| {}),
+            Some(cost) => shortcut::check(&self.0, step.key, cost, None),
             None => transaction::apply(&self.0, &step.within(self.0.scope)),
         }
     }

@@ -17,7 +17,7 @@ pub(super) fn apply(binding: &Binding, recording: &Recording, step: Step) -> Dec
     }
     let key = step.key;
     let decision = match step.as_plain_check() {
-        Some(cost) => shortcut::check(binding, key, cost, |change| recording.recorder.record(&[change])),
+        Some(cost) => shortcut::check(binding, key, cost, Some(&*recording.recorder)),
         None => transaction::apply(binding, &step.within(binding.scope)),
     };
     if had_failed || is_unrecorded(binding, &step) { unrecorded(binding, decision) } else { decision }

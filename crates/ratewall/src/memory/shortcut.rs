@@ -5,7 +5,7 @@
 use std::num::NonZeroU8;
 
 use super::binding::Binding;
-use super::change::Change;
+use super::change::Recorder;
 use super::record::{self, Done};
 use super::shard::Shard;
 use super::{track, transaction};
@@ -19,16 +19,16 @@ use crate::step::Step;
 use crate::verbs::Verb;
 use crate::{Decision, Receipt};
 
-/// Decides a check, by the shortcut if it can. The inlined part shows its change to `on_change`, under the lock,
-/// so that a caller with no journal pays nothing for one.
+/// Decides a check, by the shortcut if it can. `recorder` is the binding's. It is passed apart so that
+/// the inlined part costs nothing extra for a caller who knows that there is none.
 #[inline(always)]
 pub(super) fn check(
     binding: &Binding,
     key: StoredKey,
     cost: u64,
-    on_change: impl Fn(Change<&State>),
+    recorder: Option<&dyn Recorder>,
 ) -> Decision {
-    if let Some(decision) = try_known_key(binding, key, cost, on_change) {
+    if let Some(decision) = try_known_key(binding, key, cost, recorder) {
         return decision;
     }
     std::hint::cold_path();
@@ -49,7 +49,7 @@ fn try_known_key(
     binding: &Binding,
     key: StoredKey,
     cost: u64,
-    on_change: impl Fn(Change<&State>),
+    recorder: Option<&dyn Recorder>,
 ) -> Option<Decision> {
     let ((limit, track_number), store) = (binding.single.as_ref()?, &*binding.store);
     // If another thread writes the key meanwhile, this time is too early for it, and the state declines.
@@ -62,7 +62,9 @@ fn try_known_key(
     let state = shard.table_mut(*track_number)?.find_state(&hashed)?;
     let standing = state.try_check(limit, now, cost, || store.clock.date_at(now))?;
     let detail = if standing.has_room() {
-        on_change(record::charged(key, limit, state, cost));
+        if let Some(recorder) = recorder {
+            recorder.record(&[record::charged(key, limit, state, cost)]);
+        }
         receipt(binding, &shard, key, now, cost)
     } else if binding.policy.block.is_some() {
         // This denial starts a block.

@@ -80,7 +80,7 @@ impl Store {
     }
 
     /// The key's shard, and what to look for there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn locate(&self, key: StoredKey) -> (&Lock<Shard>, HashedKey) {
         let (shards, hash) = (self.made_shards(), self.hasher.hash(key.words));
         (&shards[shard_of(key, hash)].0, HashedKey { words: key.words, hash })

@@ -86,15 +86,15 @@ impl Incoming for RequestHead<'_> {
 
 /// Each server leaves the peer's address under a type of its own.
 #[inline]
-fn peer_in(extensions: &Extensions) -> Option<SocketAddr> {
-    if let Some(&ConnectInfo(peer)) = extensions.get() {
+fn peer_in(extensions: &Extensions) -> Option<&SocketAddr> {
+    if let Some(ConnectInfo(peer)) = extensions.get() {
         return Some(peer);
     }
     #[cfg(feature = "tonic")]
     if let Some(tonic::transport::server::TcpConnectInfo { remote_addr: Some(peer), .. }) = extensions.get() {
-        return Some(*peer);
+        return Some(peer);
     }
-    extensions.get().or_else(|| extensions.get().map(|MockConnectInfo(peer)| peer)).copied()
+    extensions.get().or_else(|| extensions.get().map(|MockConnectInfo(peer)| peer))
 }
 
 #[cold]

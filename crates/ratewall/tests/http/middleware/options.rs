@@ -169,6 +169,16 @@ async fn a_client_keeps_its_usage_on_another_plan() {
 }
 
 #[tokio::test]
+async fn a_name_of_any_length_or_characters_stays_text_in_the_fields() {
+    let plain = (0..300).step_by(4).map(|length| ("n".repeat(length), "n".repeat(length)));
+    for (name, sent) in plain.chain([("é\"\r\n\x7f".into(), "%C3%A9%22%0D%0A%7F".into())]) {
+        let app = app(Middleware::per_ip(limiter("1000000000000/366d")).name(&name));
+        let field = format!(r#""{sent}";r=999999999999;t=31622400"#);
+        assert_eq!(send(&app, get("/")).await.headers()["ratelimit"], field);
+    }
+}
+
+#[tokio::test]
 async fn a_skipped_request_is_not_counted_and_needs_no_key() {
     let app = app(Middleware::per_ip(limiter("1/min")).skip(|request| path(request) == "/204"));
     assert_eq!(statuses(&app, ["/204", "/", "/", "/204"].map(get)).await, [204, 200, 429, 204]);
