@@ -2,23 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use ratewall_bench::samples::{geometric_mean, medians};
+use ratewall_bench::samples::medians;
 
 use crate::contenders::{self, Contender, Rate};
-use crate::string_key;
 
 /// Each key comes once in a pass, at a new place in the order, so it has up to one more live entry than this.
 const PASSES_A_WINDOW: u32 = 5;
 const ROUNDS: usize = 5;
 const LEAST_TIMED: Duration = Duration::from_millis(30);
 
-pub fn table() {
+/// Prints a row for each of `sizes` under each of two limits, and returns the ratios.
+pub fn table(name: &str, key: fn(u64) -> String, sizes: &[u64]) -> Vec<f64> {
     println!("\n### Ordinary traffic\n");
-    println!("| keys | limit | ratewall | governor | ratio | governor, foldhash | window | allowed |");
+    println!("| {name} | limit | ratewall | governor | ratio | governor, foldhash | window | allowed |");
     println!("|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut ratios = Vec::new();
-    for keys in [10_000, 100_000, 1_000_000] {
-        let traffic = shuffled_passes(keys);
+    for &keys in sizes {
+        let traffic = shuffled_passes(keys, key);
         let window = window_for(&traffic, keys);
         for count in [10, 120] {
             let makers = [contenders::ratewall, contenders::governor, contenders::governor_on_foldhash];
@@ -41,14 +41,14 @@ pub fn table() {
             ratios.push(ratio);
         }
     }
-    println!("\nGeometric mean {:.2}x.", geometric_mean(&ratios));
+    ratios
 }
 
-fn shuffled_passes(keys: u64) -> Vec<String> {
+fn shuffled_passes(keys: u64, key: fn(u64) -> String) -> Vec<String> {
     let (mut random, mut ids) = (fastrand::Rng::with_seed(1), (0..keys).collect::<Vec<_>>());
     let pass = |_| {
         random.shuffle(&mut ids);
-        ids.iter().copied().map(string_key).collect::<Vec<_>>()
+        ids.iter().copied().map(key).collect::<Vec<_>>()
     };
     (0..if keys > 10_000 { 2 } else { 7 }).flat_map(pass).collect()
 }
