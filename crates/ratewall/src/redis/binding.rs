@@ -44,8 +44,8 @@ impl Shared {
         Reply::pending(async move { answers.await?.into_iter().collect() })
     }
 
-    /// Has this process look again at a key for which it has just sent a call that may make room.
-    /// Whatever is asked from here on reaches Redis after that call.
+    /// Forgets the key's cached denials and wakes its waiters, just after sending a call that may make room.
+    /// There is no need to await that call, since their checks reach Redis after it.
     pub(super) fn expect_room(&self, key: StoredKey) {
         self.deny_cache.iter().for_each(|cache| cache.forget(key));
         self.lines.wake_first(key);

@@ -14,7 +14,7 @@ use crate::{Decision, Decisions, Limit, Policy, Reply};
 
 /// How long a refund, a reset or a block's lifting made by another process can go unnoticed.
 const MAX_AGE: Micros = 1_000_000;
-/// Each denial has one place, and takes it from any other. More places keep more denials.
+/// The cache is direct-mapped: a denial's hash picks its place, and it evicts the denial that is there.
 const PLACES: usize = 8192;
 
 pub(super) struct DenyCache {
@@ -46,7 +46,7 @@ impl Asked {
     }
 }
 
-/// For how long the same checks would be denied again, and do nothing.
+/// For how long Redis would deny the same checks again, without starting a block.
 fn lasts(checks: &[Asked], decisions: &[Decision]) -> Micros {
     let (mut denied_for, mut idle_for) = (0, MAX_AGE);
     for (check, decision) in checks.iter().zip(decisions) {

@@ -64,7 +64,7 @@ fn renews_a_slot(binding: &Binding, step: &Step) -> bool {
     step.verb == Verb::Renew && binding.policy.limits().iter().any(Limit::is_concurrent)
 }
 
-/// Returns the place of the answer that says whether the step's id was unspent, if it has one, and the step's own.
+/// Adds a call's only step. Returns which answer says whether its id was unspent, if it has an id, and which are its own.
 fn add_one(call: &mut Call, binding: &Binding, step: &Step, needs: &Needs) -> (Option<usize>, Vec<Places>) {
     let may_lapse = renews_a_slot(binding, step);
     let first_effect = if may_lapse { IdEffect::Keep } else { IdEffect::Spend };
@@ -154,8 +154,8 @@ fn decision(
     Ok(step.decision(&binding.policy, |position| standings[position], outcome))
 }
 
-/// Has a key that holds a long log made a hash, which is not safe while its slot moves. The call declares a second,
-/// missing key of that slot, so Redis then refuses it whole, and a later step asks again.
+/// On a Cluster, turns the key of a long log into a hash. That is not safe while the key's slot moves, so the call
+/// also declares a missing key of that slot, which makes Redis refuse it just then. A later step asks again.
 fn page_long_logs(binding: &Binding, step: &Step, answer: &Answered) {
     if binding.policy.limits().iter().any(|limit| answer.has_outgrown_a_string(limit)) {
         let (store, name): (&Shared, _) = (&binding.store, binding.key_name(step));

@@ -54,7 +54,8 @@ impl Answered {
         limit.algorithm() == Algorithm::SlidingLog && log().is_some_and(|log| log.older().len() > STRING_RUNS)
     }
 
-    /// The figures of `limit` for a request that still needs room for `need`. Each later check recorded `cost`.
+    /// The figures of `limit` for a request that still needs room for `need`. The value also holds
+    /// the `cost` of each identical check that was admitted after this one, which is taken off.
     pub(super) fn standing(
         &self,
         limit: &Limit,

@@ -96,7 +96,7 @@ function extras()
     local IDS_TAG, KEEP, EXPIRE = 6, 0, 2
     local action, number, bytes, spent_until = unpack_from('<dddd', batch, first)
     if action == EXPIRE then return value or nil, clock + spent_until end
-    value = value or pack('<c6I6I3I7c0', new_head(), IDS_TAG, 7 + bytes, 0, string.rep('\0', bytes))
+    value = value or pack('<c6I6I3I7c0', blank_value(), IDS_TAG, 7 + bytes, 0, string.rep('\0', bytes))
     local magic, tag, ends = unpack_from('<HxxxxI6xxxI7', value)
     if magic ~= 0x01F7 or tag ~= IDS_TAG or #value ~= 22 + bytes then error('FOREIGN', 0) end
     local place, bit = 23 + (number - number % 8) / 8, 2 ^ (number % 8)
@@ -121,7 +121,7 @@ function extras()
     return string.gsub(runs, string.rep('.', time_width + width), function(run) return run .. padding end), wider
   end
 
-  -- The rest are states with an algorithm's results.
+  -- A block and a turn are states too, and these functions return what an algorithm does.
 
   -- Blocks the key for `length`, the later end winning, or if that is 0 lifts its block.
   function extra.block(tag, value, from, now, length)
@@ -131,8 +131,8 @@ function extras()
     return 0, 1, pack(FIXED_WINDOW, value, tag, 26, 0, 0, 0, ends), ends
   end
 
-  -- The claim of the waiter that has waited longest. The turn is in use while that is another waiter than `id`.
-  -- Otherwise this one claims it for `length`, or if that is 0 gives up any claim that it has.
+  -- The turn belongs to the waiter that has waited longest, and counts as in use for every other waiter.
+  -- If the waiter `id` may have the turn, it claims it for `length`, or with a `length` of 0 gives it up.
   function extra.turn(tag, value, from, now, id, waited, length)
     local since, holder, _, ends = unpack_from('<I7I5I7I7', value, from)
     if holder ~= id then

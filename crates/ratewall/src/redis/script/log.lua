@@ -13,10 +13,11 @@ local function log(tag, value, from, now, most, cost, window, count, time_width,
   local MAX_COUNT, SLICES, HAS_PAGES = 1e12, 32, 128
   local written, used, last, run_length, width, place = unpack_from('<I7I5I5I5B', value, from)
   if written > now then return written end
-  local horizon, pages, format = now - window, nil, nil
+  local horizon, format, pages, gone, kept_page, kept_place = now - window, nil, nil, nil, nil, nil
   if width >= HAS_PAGES then
     width, pages, place = width - HAS_PAGES, use_pager().open(key, tag, value, place, written, time_width)
-    used = used - pages:cost_through(horizon)
+    gone, kept_page, kept_place = pages:seek(horizon, 0)
+    used = used - gone
   end
   if written <= horizon then
     used, place = 0, to + 1
@@ -33,7 +34,7 @@ local function log(tag, value, from, now, most, cost, window, count, time_width,
   if cost == 0 or used > most then return written, used end
 
   local runs, pushed, is_full, is_covered = '', '', nil, nil
-  if pages then pages = pages:drop_gone() end
+  if pages then pages = pages:drop_before(gone, kept_page, kept_place) end
   if place <= to then
     -- Pages cost Redis more than a string does until the string is long. A strict window never has any.
     local PAGE_RUNS, STRING_RUNS = 64, 256

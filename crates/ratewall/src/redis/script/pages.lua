@@ -75,14 +75,8 @@ function use_pager()
     return sum, number
   end
 
-  -- The cost of the runs at or before `time`, which `drop_gone` then drops.
-  function Pages:cost_through(time)
-    self.gone, self.kept_page, self.kept_place = self:seek(time, 0)
-    return self.gone
-  end
-
-  function Pages:drop_gone()
-    local gone, number, place = self.gone, self.kept_page, self.kept_place
+  -- Drops the runs before the one that `seek` found. Returns the pages, unless none is left.
+  function Pages:drop_before(gone, number, place)
     if place and gone > 0 then
       local p = page(self, number)
       p.before, p.runs = (page(self, self.first).before + gone) % WRAP, sub(p.runs, place)

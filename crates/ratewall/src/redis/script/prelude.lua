@@ -31,8 +31,14 @@ local answers = { server_clock, false }
 -- These return the functions of extras.lua, refunds.lua and pages.lua. `pager` is nil until the last has been called.
 local extras, refunds, use_pager, pager
 
--- The milliseconds, as text, for which Redis must keep a key that `expires`, and the earliest and latest expiry
--- that the text will do for. Making it is dear, so a key may be kept an eighth longer than it needs.
+-- A value with a new mark and then zeros, which each algorithm reads, from byte 7, as a state that was never written.
+local function blank_value()
+  next_mark = (next_mark + 1) % 2 ^ 32
+  return pack('<I2I4ddddd', 0x01F7, next_mark, 0, 0, 0, 0, 0)
+end
+
+-- Returns the argument for PX that keeps a key until `expires`, and the earliest and latest expiry that it can serve.
+-- Formatting a number is slow, so other keys reuse the argument if it keeps them at most a seventh too long.
 local function lifetime_until(expires, clock, is_manual)
   local left = expires > clock and expires - clock or 0
   -- A manual clock may stand still while Redis's runs on.
@@ -52,7 +58,7 @@ end
 --   now          the key's time
 --   most         the most that may be in use for the step to go ahead
 --   amount       how much to record, or to refund
---   window, count, extra   as in step.lua
+--   window       the limit's, and its `count` and `extra` as step.lua describes them
 --   to           where the state ends
 --   key          the key's name
 --   charged_at   for a refund, the time of its charge, which is at most one window old

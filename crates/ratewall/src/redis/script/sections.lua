@@ -1,10 +1,4 @@
 
--- The head of a new value.
-local function new_head()
-  next_mark = (next_mark + 1) % 2 ^ 32
-  return pack('<I2I4', 0x01F7, next_mark)
-end
-
 -- Where the state with this tag starts in a value, and its length.
 local function find_section(value, tag)
   local place = 7

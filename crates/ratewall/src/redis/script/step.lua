@@ -20,8 +20,8 @@ local function update(key, stored, first, stop, clock, now, times)
   local NO_SECTION = '\247\1\0\0\0\0\0\0\0\0\0\0\0\0\0'
   local magic, mark, found, length, from = unpack_from('<I2I4I6I3', stored or NO_SECTION)
   if magic ~= 0x01F7 then error('FOREIGN', 0) end
-  local value, place, admitted, given = stored or new_head(), first, times, 0
-  -- Unless the value `has_others`, the step rewrites just its sections, in their order.
+  local value, place, admitted, given = stored or sub(blank_value(), 1, 6), first, times, 0
+  -- `has_others` says that `out` may lack some of the stored sections, which must then be carried over.
   local out, expires, is_covered, has_others, lacks_room, is_cleared
 
   while true do
@@ -35,7 +35,7 @@ local function update(key, stored, first, stop, clock, now, times)
     if amount < 0 then
       charged_at, receipt_mark, after = unpack_from('<dd', batch, after)
       amount, charged_at = -amount, charged_at < now and charged_at or now
-      -- An entry made since a reset has another mark.
+      -- A reset gives the key a new mark, which voids the receipts from before it.
       if source ~= value or receipt_mark >= 0 and receipt_mark ~= mark or now - charged_at >= window then
         amount, charged_at = 0, nil
       end
@@ -86,7 +86,7 @@ local function update(key, stored, first, stop, clock, now, times)
         if used > most then admitted, used = 0, 0 end
       else
         value, given = extras().clear(key, value, tag, now)
-        value, written, used, is_cleared = new_head() .. sub(value, 7), 0, 0, true
+        value, written, used, is_cleared = sub(blank_value(), 1, 6) .. sub(value, 7), 0, 0, true
       end
     end
 
