@@ -10,7 +10,7 @@ use crate::policy::span::HOUR;
 
 /// However short the windows, a receipt can be settled for this long, since a response may be slow to end.
 pub(crate) const LEAST_RECEIPT_LIFE: Micros = HOUR;
-/// However long the windows, a receipt lasts no longer than this or its lease, since its id must be kept as long.
+/// However long the windows, a receipt lasts no longer than this or twice its lease, since its id must be kept as long.
 pub(crate) const MOST_RECEIPT_LIFE: Micros = 7 * 24 * HOUR;
 
 /// Enough bits for the largest count. Only a concurrent limit allows a greater cost, and there the cost does not matter.

@@ -180,7 +180,9 @@ impl Step {
     pub(crate) fn lifespan(&self, policy: &Policy) -> Lifespan {
         let issued_at = self.claim.map_or(0, |claim| claim.time.max(claim.leased_at));
         let life = micros(policy.lifetime()).clamp(LEAST_RECEIPT_LIFE, MOST_RECEIPT_LIFE);
-        let leases = policy.limits().iter().filter(|limit| limit.is_concurrent()).map(|limit| limit.window);
+        // A request whose lease has lapsed still has a cost to settle.
+        let leases =
+            policy.limits().iter().filter(|limit| limit.is_concurrent()).map(|limit| 2 * limit.window);
         Lifespan { issued_at, expires_at: issued_at + leases.fold(life, Micros::max) }
     }
 

@@ -102,6 +102,17 @@ impl Shard {
         (table, place)
     }
 
+    /// Replaces the state of a key that its track has counted, or adds the key. The caller then schedules it.
+    #[inline]
+    fn put(&mut self, track: &Arc<Track>, key: &HashedKey, state: State) -> (&mut Table, Place) {
+        let Some((place, _)) = self.find(track.number, key) else {
+            return self.add_counted(track, key, state);
+        };
+        let table = self.table_mut(track.number).expect("the key was found there");
+        *table.state_mut(place) = state;
+        (table, place)
+    }
+
     /// Gives a key the state that it had before a restart, even if the track is full.
     #[cfg(feature = "journal")]
     #[inline]
@@ -109,17 +120,10 @@ impl Shard {
         if track.id == crate::policy::TrackId::Block {
             self.blocks = Some(track.number);
         }
-        let (table, place) = match self.find(track.number, key) {
-            Some((place, _)) => {
-                let table = self.table_mut(track.number).expect("the key was found there");
-                *table.state_mut(place) = state;
-                (table, place)
-            }
-            None => {
-                track.overfill();
-                self.add_counted(track, key, state)
-            }
-        };
+        if self.find(track.number, key).is_none() {
+            track.overfill();
+        }
+        let (table, place) = self.put(track, key, state);
         birth.into_iter().for_each(|birth| table.births.set(place, birth));
         table.schedule(place);
     }
@@ -171,12 +175,11 @@ impl Shard {
         until: Micros,
         now: Micros,
     ) -> bool {
-        self.remove(blocks.number, key, now);
-        let Some((table, place)) =
-            self.add(blocks, key, State::FixedWindow(FixedWindow::used_up_until(until)))
-        else {
+        // A key that has a slot keeps it, since the room that it gave up could be taken.
+        if self.find(blocks.number, key).is_none() && !blocks.reserve() {
             return false;
-        };
+        }
+        let (table, place) = self.put(blocks, key, State::FixedWindow(FixedWindow::used_up_until(until)));
         table.schedule(place);
         table.sweep_behind_new_key(now);
         self.blocks = Some(blocks.number);

@@ -259,6 +259,8 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
                 && let (Some(place), Some(table)) = (self.place(position), shard.table_mut(track.number))
             {
                 let now = self.time_for(limit, table.state(place));
+                // An earlier step of the list may have read a later time. A receipt must name the one recorded.
+                self.now = if limit.is_calendar() { self.now } else { now };
                 let expires_sooner = if let Effect::Record(cost) = effect {
                     table.state_mut(place).charge(limit, self.step.charge(now, cost))
                 } else {

@@ -123,6 +123,19 @@ fn a_lower_cap_on_keys_forgets_none() {
     assert_eq!(limiter.check(50).denial(), Some(Denial::StoreFull));
 }
 
+#[test]
+fn a_block_can_be_lengthened_in_a_store_that_is_over_its_cap() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let (folder, clock) = (TempDir::new().unwrap(), clock());
+    let limiter = open(&folder, &clock).limiter("api", policy("2/min"));
+    (0..2).for_each(|key| _ = limiter.block(key, HOUR));
+    drop(limiter);
+    let journal = Journal::builder(&folder).clock(clock).max_keys(1).open().unwrap();
+    let limiter = journal.limiter("api", policy("2/min"));
+    limiter.block(0, 2 * HOUR);
+    assert_eq!([0, 1].map(|key| limiter.check(key).blocked_for()), [2 * HOUR, HOUR]);
+}
+
 /// The wait after a start on the system's clock, for a key that used up `1/hour` at `charged_at`.
 fn wait_after_a_charge_at(charged_at: SystemTime) -> Option<Duration> {
     let (folder, clock) = (TempDir::new().unwrap(), ManualClock::new());

@@ -138,9 +138,9 @@ async fn sequential_ids_take_about_two_bits_each_and_no_round_trip_of_their_own(
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_receipt_lasts_a_week_or_a_longer_lease() {
+async fn a_receipt_lasts_a_week_or_twice_a_longer_lease() {
     const DAY: Duration = Duration::from_secs(86_400);
-    for (policy, days) in [("100/year", 7), ("100/year, 9 concurrent lease 10d", 10)] {
+    for (policy, days) in [("100/year", 7), ("100/year, 9 concurrent lease 10d", 20)] {
         let redis = Redis::start();
         let (limiter, clock) = on_clock(&redis.url(), policy).await;
         let limiter = AnyLimiter::from(limiter);
