@@ -45,8 +45,10 @@ impl Client<'_> {
         });
     }
 
+    /// Some lists have a second member, which may be the first one again.
     pub(super) fn check_list(&mut self) {
-        let call = Call::on_keys(Verb::CheckList, &[("member", self.random.u64(..4)), ("team", 0)]);
+        let entries = [("member", self.random.u64(..4)), ("team", 0), ("member", self.random.u64(..4))];
+        let call = Call::on_keys(Verb::CheckList, &entries[..self.random.usize(2..=3)]);
         let protocol = self.any_protocol();
         self.burst_over(protocol, &call);
     }
