@@ -108,6 +108,28 @@ fn a_planned_sentinel_failover_loses_nothing_though_the_url_does_not_name_its_le
     load.assert_nothing_lost();
 }
 
+/// The leader saves its configuration just after the promotion, which a slow disk can drag out.
+#[test]
+#[ignore = "needs redis-server"]
+fn a_planned_sentinel_failover_loses_nothing_though_its_leader_stalls_after_the_promotion() {
+    let servers = RedisSentinel::with(1, 3);
+    let (leader, replica) = (&servers.sentinels[2], &servers.replicas[0]);
+    let load = Load::start(&servers.url(), TIMEOUT / 2);
+    begin_failover(leader);
+    // Holding the replica keeps the leader from seeing the promotion, and so from telling the others.
+    replica.process.signal("STOP");
+    eventually("the leader has ordered the promotion", || {
+        let state = leader.run::<Vec<String>>("SENTINEL MASTER main");
+        !state.iter().any(|word| ["wait_start", "select_slave", "send_slaveof_noone"].contains(&&**word))
+    });
+    leader.process.signal("STOP");
+    replica.process.signal("CONT");
+    std::thread::sleep(Duration::from_millis(1300));
+    leader.process.signal("CONT");
+    load.await_takeover(&servers.replicas);
+    load.assert_nothing_lost();
+}
+
 #[test]
 #[ignore = "needs redis-server"]
 fn a_client_that_starts_during_a_sentinel_failover_loses_nothing() {

@@ -33,11 +33,14 @@ impl Link {
             let can_wait = node.deployment.waits_for_replicas
                 && try_command(node, &mut connection, &replication::wait(0, Duration::ZERO)).await?.is_some();
             let is_replica = info.as_ref().is_some_and(Info::is_replica);
+            let connected = info.as_ref().and_then(Info::replica_count);
             // This comes after `INFO`, so that no promotion can have lowered the count of replicas unseen.
-            if node.deployment.topology.is_standalone() || !(is_replica || node.is_being_replaced().await) {
+            if node.deployment.topology.is_standalone()
+                || !(is_replica || node.is_being_replaced(connected).await)
+            {
                 in_time(&node.address, inspect(node, &connection, info.as_ref())).await?;
                 // Guessing too many costs one round a delay. Guessing too few could lose charges.
-                let replicas = can_wait.then(|| info.as_ref().and_then(Info::replica_count).unwrap_or(1));
+                let replicas = can_wait.then(|| connected.unwrap_or(1));
                 return Ok(Self {
                     connection,
                     answers_info: info.is_some(),

@@ -1,7 +1,7 @@
 //! One primary, and what it shares with the others.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc, watch};
@@ -13,6 +13,10 @@ use super::request::Request;
 use super::slots::probe_key;
 use super::topology::Topology;
 use crate::Error;
+
+/// How long to wait for word of a failover once a replica has left its primary, as a promoted one does.
+/// The servers that know are saving their configuration just then, and are silent until the disk is done.
+const PATIENCE_AFTER_DEPARTURE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::redis) struct Settings {
@@ -53,11 +57,13 @@ pub(super) struct Node {
     pub(super) deployment: Arc<Deployment>,
     /// How the last attempt to use it went, once there has been one.
     health: watch::Sender<Option<Result<(), Error>>>,
+    /// How many replicas it had when it was last known to be the primary.
+    replicas_known: AtomicUsize,
 }
 
 impl Node {
     pub(super) fn new(address: Address, deployment: Arc<Deployment>) -> Self {
-        Self { address, deployment, health: watch::Sender::new(None) }
+        Self { address, deployment, health: watch::Sender::new(None), replicas_known: AtomicUsize::new(0) }
     }
 
     pub(super) async fn connect(&self) -> Result<Connection, Error> {
@@ -70,9 +76,22 @@ impl Node {
     }
 
     /// Whether another server is taking this one's place, or has taken it.
-    pub(super) async fn is_being_replaced(&self) -> bool {
+    /// `connected` is how many replicas it has now, if it says.
+    pub(super) async fn is_being_replaced(&self, connected: Option<usize>) -> bool {
         let Deployment { topology, connector, .. } = &*self.deployment;
-        topology.is_replacing(&self.address, connector, self.deployment.patience()).await
+        let known = self.replicas_known.load(Relaxed);
+        let connected = connected.unwrap_or(known);
+        let patience = if connected < known { PATIENCE_AFTER_DEPARTURE } else { self.deployment.patience() };
+        let is_replaced = topology.is_replacing(&self.address, connector, patience).await;
+        if !is_replaced {
+            self.replicas_known.store(connected, Relaxed);
+        }
+        is_replaced
+    }
+
+    /// Notes that it has had at least this many replicas.
+    pub(super) fn note_replicas(&self, count: usize) {
+        self.replicas_known.fetch_max(count, Relaxed);
     }
 
     pub(super) fn failing_over(&self) -> Error {

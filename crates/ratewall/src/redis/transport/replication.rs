@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::connection::{Connection, Outcome, in_time};
+use super::info::Info;
 use super::node::Node;
 use crate::Error;
 
@@ -50,7 +51,7 @@ impl Replicas {
     ) -> Result<(), Error> {
         match outcome.map(|outcome| outcome.map(count)) {
             Some(Ok(acknowledged)) if acknowledged >= wanted => return Ok(()),
-            Some(Ok(acknowledged)) if !node.is_being_replaced().await => {
+            Some(Ok(acknowledged)) if !node.is_being_replaced(connected_to(connection).await).await => {
                 self.in_step.send_replace(acknowledged);
                 return Ok(());
             }
@@ -75,13 +76,21 @@ impl Replicas {
             // Only hanging up ends a `WAIT` early, so each new count has a new connection.
             tokio::select! {
                 more = more_in_step(node, in_step, in_step < most) => match more {
-                    Ok(count) => _ = self.in_step.send_replace(count),
+                    Ok(count) => {
+                        node.note_replicas(count);
+                        self.in_step.send_replace(count);
+                    }
                     Err(_) => sleep(WATCH_PAUSE).await,
                 },
                 _ = changes.changed() => {}
             }
         }
     }
+}
+
+/// How many replicas the primary has, if it says.
+async fn connected_to(primary: &Connection) -> Option<usize> {
+    Info::new(primary.query(&redis::cmd("INFO")).await.ok()?.ok()?).replica_count()
 }
 
 /// Waits until more than `in_step` replicas keep up, and says how many do.
