@@ -34,6 +34,14 @@ pub struct Calls {
 pub struct Tally {
     pub sent: u64,
     pub allowed: u64,
+    /// The highest usage that an allowed check was told of. It includes unanswered checks that were charged.
+    pub confirmed: u64,
+}
+
+impl Tally {
+    pub fn at_least(&self) -> u64 {
+        self.allowed.max(self.confirmed)
+    }
 }
 
 #[derive(Default)]
@@ -150,7 +158,7 @@ impl fmt::Display for Ledger {
         writeln!(f, "{} blocks ended; the soonest check passed {soonest:?} after", self.blocks_ended)?;
         let most = self.most_uses_of_a_receipt;
         writeln!(f, "{} receipts sent again; the most uses of one: {most}", self.receipts_retried)?;
-        let Tally { sent, allowed } = self.tally;
+        let Tally { sent, allowed, .. } = self.tally;
         write!(f, "tally: {sent} sent, {allowed} allowed, read {} times", self.tally_readings)
     }
 }

@@ -95,7 +95,7 @@ impl Run {
         });
         let (progress, used) = (self.progress(levels), TALLY_LIMIT - remaining.unwrap());
         let mut ledger = self.ledger();
-        let possible = ledger.tally.allowed..=ledger.tally.sent;
+        let possible = ledger.tally.at_least()..=ledger.tally.sent;
         ledger.record_tally(used, possible);
         println!("{progress}\n{ledger}, {used} charged");
         assert!(ledger.violations.is_empty(), "{:#?}", ledger.violations);

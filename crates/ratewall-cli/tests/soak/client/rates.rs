@@ -2,6 +2,7 @@
 
 use super::Client;
 use crate::call::{Answer, Call, Protocol, Verb};
+use crate::promise::now;
 use crate::rules::PRO;
 
 impl Client<'_> {
@@ -14,7 +15,12 @@ impl Client<'_> {
             &["fixed", "counter", "bucket", "hourly", "calendar"],
         ];
         let rule = self.random.choice(rules.concat()).unwrap();
-        let key = self.random.u64(..if rule == "small" { 2 } else { 1 });
+        let key = match rule {
+            "small" => self.random.u64(..2),
+            // Once an unanswered check is charged, clients cannot see that key fill within the hour.
+            "hourly" | "calendar" if self.random.bool() => now().as_secs() / 15,
+            _ => 0,
+        };
         self.repeat(|client| client.check(rule, key));
     }
 
