@@ -7,8 +7,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use base64_simd::URL_SAFE_NO_PAD as BASE64;
 use jiff::Timestamp;
 use ratewall::Receipt;
 use ring::aead::{Aad, MAX_TAG_LEN, NONCE_LEN, Nonce};
@@ -60,16 +59,14 @@ impl Receipts {
 
         out.extend_from_slice(rule);
         out.push(b'.');
-        let start = out.len();
-        out.resize(start + (bytes.len() * 4).div_ceil(3), 0);
-        BASE64.encode_slice(&bytes, &mut out[start..]).expect("it fits");
+        BASE64.encode_append(&bytes, out);
         true
     }
 
     /// `None` if the receipt is damaged or forged, or was sealed with a secret that this server lacks.
     pub(super) fn open<'t>(&self, text: &'t [u8]) -> Option<Opened<'t>> {
         let (rule, encoded) = text.split_at(memchr::memrchr(b'.', text)?);
-        let bytes = BASE64.decode(&encoded[1..]).ok()?;
+        let bytes = BASE64.decode_to_vec(&encoded[1..]).ok()?;
         let (id, sealed) = bytes.split_first_chunk::<NONCE_LEN>()?;
         let contents = self.secrets.open_with(|cipher| {
             let mut contents = Buffer::from_slice(sealed);

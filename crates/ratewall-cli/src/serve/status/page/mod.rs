@@ -2,8 +2,6 @@
 
 use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 use ring::digest::{SHA256, digest};
 
@@ -32,7 +30,7 @@ pub static PAGE: LazyLock<Page> = LazyLock::new(|| {
         [THEME_CSS, CONTROLS_CSS, include_str!("status.css")].into_iter().flat_map(str::lines).join("\n");
     let script =
         MODULES.into_iter().flat_map(str::lines).filter(|line| !line.starts_with("import ")).join("\n");
-    let hash = |text: &str| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes()));
+    let hash = |text: &str| base64_simd::STANDARD.encode_to_string(digest(&SHA256, text.as_bytes()));
     let inlined = format!("<style>{style}</style>\n<script type=\"module\">{script}</script>");
     Page {
         html: include_str!("index.html").replace("<!-- style and script -->", &inlined),
