@@ -4,6 +4,7 @@ pub mod connection;
 pub mod figures;
 pub mod http;
 pub mod overflow;
+pub mod threads;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 

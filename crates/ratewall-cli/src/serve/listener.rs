@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Handle;
 use tracing::{info, warn};
 
 use super::ServeArgs;
@@ -15,17 +15,13 @@ use super::core::Server;
 use crate::failure::Failure;
 use crate::net::connection::{Connection, Pool};
 use crate::net::overflow::{MAX_OVERFLOW, Overflow};
+use crate::net::threads;
 
 /// Files that are not seated connections: listeners, each thread's runtime, the store, and those over the cap.
 const SPARE_FILES: u64 = 64 + 3 * MAX_OVERFLOW as u64;
 const FILES_PER_THREAD: u64 = 4;
 /// Frees the seat of a client that may idle and has vanished.
 const KEEPALIVE: Duration = Duration::from_secs(300);
-
-/// A connection stays on one thread. Requests are too short to gain from moving between them.
-pub fn runtime() -> anyhow::Result<Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start a thread")
-}
 
 #[derive(Clone)]
 pub struct Listeners {
@@ -37,18 +33,8 @@ pub struct Listeners {
 impl Listeners {
     pub fn start(server: Arc<Server>, args: &ServeArgs) -> anyhow::Result<Self> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let start_thread = |_| {
-            let runtime = runtime()?;
-            let handle = runtime.handle().clone();
-            let run = move || runtime.block_on(std::future::pending::<()>());
-            std::thread::Builder::new()
-                .name("serve".to_owned())
-                .spawn(run)
-                .context("cannot start a thread")?;
-            anyhow::Ok(handle)
-        };
         // This thread serves too: a process that has only one makes cheaper system calls.
-        let others = (1..args.threads.map_or_else(cores, usize::from)).map(start_thread);
+        let others = (1..args.threads.map_or_else(cores, usize::from)).map(|_| threads::start("serve"));
         let threads: Arc<[_]> = others.chain([Ok(Handle::current())]).collect::<Result<_, _>>()?;
 
         let (wanted, spare) =

@@ -50,7 +50,7 @@ pub fn run(args: &ServeArgs) -> Result<(), Failure> {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    let runtime = listener::runtime().map_err(Failure::System)?;
+    let runtime = net::threads::runtime().map_err(Failure::System)?;
     let outcome = runtime.block_on(serve(args));
     runtime.shutdown_background();
     outcome

@@ -160,6 +160,13 @@ impl AnyLimiter {
         Reply::ready(self.0.apply_in_memory(step))
     }
 
+    /// [`apply`](Self::apply) for a limiter that is not on Redis, with no [`Reply`] to move the decision through.
+    #[inline(always)]
+    pub fn apply_in_memory(&self, step: &Step) -> Result<Decision, crate::Error> {
+        let decision = self.0.memory.apply_stored(step);
+        if decision.is_store_full() { self.0.without_store(step, self.0.refusal()) } else { Ok(decision) }
+    }
+
     /// Starts some checks and peeks, all or nothing.
     pub fn apply_all(steps: &[(&Self, Step)]) -> Reply<Decisions> {
         Self::apply_each(steps.iter().map(|(limiter, step)| (*limiter, step)))

@@ -41,7 +41,7 @@ impl Stores {
 
     /// Why the memory store refused a step.
     #[cold]
-    fn refusal(&self) -> Error {
+    pub(super) fn refusal(&self) -> Error {
         let full = "the store is full of keys that are still in use; raise max_keys";
         self.memory.refusing_for().unwrap_or_else(|| Error::new(ErrorKind::StoreFull, full))
     }

@@ -99,11 +99,21 @@ impl Limiter {
         if cfg!(feature = "journal")
             && let Some(recording) = &self.0.recording
         {
-            return recorded::apply(&self.0, recording, step);
+            // A copy, so that without a journal the step stays in registers.
+            return recorded::apply(&self.0, recording, &{ step });
         }
         match step.as_plain_check() {
             Some(cost) => shortcut::check(&self.0, step.key, cost, None),
             None => transaction::apply(&self.0, &step.within(self.0.scope)),
+        }
+    }
+
+    /// [`apply`](Self::apply) for a step that is already in memory.
+    #[inline(always)]
+    pub(crate) fn apply_stored(&self, step: &Step) -> Decision {
+        match &self.0.recording {
+            Some(recording) if cfg!(feature = "journal") => recorded::apply(&self.0, recording, step),
+            _ => self.apply(*step),
         }
     }
 

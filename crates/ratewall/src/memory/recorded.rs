@@ -10,8 +10,8 @@ use crate::verbs::Verb;
 use crate::{Decision, Standing};
 
 #[inline(never)]
-pub(super) fn apply(binding: &Binding, recording: &Recording, step: Step) -> Decision {
-    let had_failed = is_unrecorded(binding, &step);
+pub(super) fn apply(binding: &Binding, recording: &Recording, step: &Step) -> Decision {
+    let had_failed = is_unrecorded(binding, step);
     if had_failed && !recording.carries_on {
         return refusal(binding);
     }
@@ -20,7 +20,7 @@ pub(super) fn apply(binding: &Binding, recording: &Recording, step: Step) -> Dec
         Some(cost) => shortcut::check(binding, key, cost, Some(&*recording.recorder)),
         None => transaction::apply(binding, &step.within(binding.scope)),
     };
-    if had_failed || is_unrecorded(binding, &step) { unrecorded(binding, decision) } else { decision }
+    if had_failed || is_unrecorded(binding, step) { unrecorded(binding, decision) } else { decision }
 }
 
 /// The steps are checks and peeks. If one is refused, the others charge nothing.

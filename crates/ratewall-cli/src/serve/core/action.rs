@@ -72,14 +72,10 @@ impl<'a> Terms<'a> {
 
     #[inline(always)]
     fn step(&self, key: &(impl Key + ?Sized), verb: Verb) -> Step {
-        self.anchored(self.under.limiter.step(key, verb))
-    }
-
-    #[inline]
-    fn anchored(&self, step: Step) -> Step {
+        // Two calls, so that the usual step is made where it is to stay.
         match self.anchor {
-            Some(anchor) => step.anchored(anchor),
-            None => step,
+            None => self.under.limiter.step(key, verb),
+            Some(anchor) => self.under.limiter.step(key, verb).anchored(anchor),
         }
     }
 }
@@ -97,8 +93,9 @@ impl<'a> Action<'a> {
 
     /// An action on the charge that `receipt` names. It does nothing if `id` has been spent.
     pub(super) fn on_receipt(terms: Terms<'a>, receipt: Receipt, id: u128) -> Self {
+        let step = Step::of_receipt(receipt, terms.verb).once(id);
         Self {
-            step: terms.anchored(Step::of_receipt(receipt, terms.verb)).once(id),
+            step: terms.anchor.map_or(step, |anchor| step.anchored(anchor)),
             terms,
             key: RuleKey::default(),
             role: Role::Plain,

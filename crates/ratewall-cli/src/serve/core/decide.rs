@@ -31,7 +31,7 @@ impl Server {
         wants: Wants,
     ) -> Result<Answers<'a>, DecideError> {
         if let Some(action) = self.lone_in_memory(actions, wants) {
-            return self.decide_lone(action, |answer| [answer].into());
+            return self.decide_lone(action).map(|answer| [answer].into());
         }
         let refresh = wants.receipts.then(|| self.receipts.secrets.refresh_if_stale()).flatten();
         let started = self.metrics.start_timer().filter(|_| wants.wait.is_none() && !actions.is_empty());
@@ -54,20 +54,15 @@ impl Server {
 
     /// `decide` for the commonest request, with no future or list to move the answer through.
     #[inline(always)]
-    pub fn decide_lone<'a, T>(
-        &self,
-        action: &'a Action<'_>,
-        read: impl FnOnce(Answer<'a>) -> T,
-    ) -> Result<T, DecideError> {
+    pub fn decide_lone<'a>(&self, action: &'a Action<'_>) -> Result<Answer<'a>, DecideError> {
         let started = self.metrics.start_timer();
-        let decision = match action.terms.under.limiter.apply(action.step).now() {
-            Ok(Ok(decision)) => decision,
-            Ok(Err(error)) => return Err(self.fail(std::slice::from_ref(action), error)),
-            Err(_) => unreachable!("memory answers at once"),
+        let answer = match action.terms.under.limiter.apply_in_memory(&action.step) {
+            Ok(decision) => Answer { terms: &action.terms, decision },
+            Err(error) => return Err(self.fail(std::slice::from_ref(action), error)),
         };
         self.metrics.stop_timer(started);
-        action.count(Some(&decision), true);
-        Ok(read(Answer { terms: &action.terms, decision }))
+        action.count(Some(&answer.decision), true);
+        Ok(answer)
     }
 
     #[cold]
@@ -115,8 +110,8 @@ impl Server {
         let joint = actions.iter().filter(|action| action.can_deny());
         let steps = joint.map(|action| (&action.terms.under.limiter, &action.step));
         let Some(timeout) = wait else { return AnyLimiter::apply_each(steps).await };
-        let steps: Vec<_> = steps.map(|(limiter, step)| (limiter, *step)).collect();
-        Box::pin(self.waiters.wait(&steps, timeout)).await
+        let steps = steps.map(|(limiter, step)| (limiter.clone(), *step)).collect();
+        Box::pin(self.waiters.wait(steps, timeout)).await
     }
 }
 

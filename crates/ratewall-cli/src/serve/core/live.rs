@@ -24,7 +24,7 @@ pub struct Live {
     list: Box<[LiveRule]>,
     /// From a rule's name to its position.
     positions: HashMap<Box<[u8]>, usize>,
-    /// By the rule's position and then the policy's text.
+    /// The limiters of callers' own policies, by the rule's position and the policy's text.
     sent: SentLimiters<Vec<u8>>,
 }
 
@@ -43,7 +43,7 @@ impl Live {
         }
     }
 
-    /// One limiter of each rule. It holds the keys of them all.
+    /// One limiter of each rule. A rule's limiters share their keys, so any one of them reaches all.
     pub(super) fn first_limiters(&self) -> impl Iterator<Item = &RuleLimiter> {
         self.list.iter().map(|rule| &rule.limiters[0])
     }
@@ -75,7 +75,8 @@ impl Live {
         if is_exempt && verbs::skips_exempt_keys(verb) {
             actions.push(nothing());
         } else {
-            actions.push(Action::on_key(terms, key));
+            // Unlike `push`, this makes room first, so the action is not made on the stack and copied.
+            actions.extend(std::iter::once_with(|| Action::on_key(terms, key)));
         }
         Ok(())
     }
@@ -100,7 +101,8 @@ impl Live {
         Ok(Terms { anchor: options.anchor.map(anchor_of).transpose()?, ..Terms::new(under, verb) })
     }
 
-    /// The check for a rule that a forwarded request matched. Its client writes its headers, so it has no options.
+    /// The check for a rule that a forwarded request matched. It takes no plan or other option, since
+    /// the client that is being limited writes the request.
     #[inline]
     pub fn check_of<'a>(&'a self, hit: Hit<RuleKey<'a>>) -> Action<'a> {
         let under = LimiterRef::Listed(&self.list[hit.rule].limiters[hit.policy]);

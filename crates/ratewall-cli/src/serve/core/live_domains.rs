@@ -29,7 +29,7 @@ pub struct LiveDomains(HashMap<Box<[u8]>, LiveDomain>);
 pub struct LiveDomain {
     pub file: Domain,
     algorithm: Algorithm,
-    /// It holds the keys of them all, and its rule counts the limits that descriptors bring with them.
+    /// The domain's own limiter, whose rule counts the checks under limits that descriptors bring with them.
     first: RuleLimiter,
     /// In the order of `file.limits`. An unlimited one has none.
     listed: Box<[Option<RuleLimiter>]>,
@@ -76,7 +76,7 @@ impl LiveDomains {
         self.0.get(name)
     }
 
-    /// One limiter of each domain. It holds the keys of them all.
+    /// One limiter of each domain. A domain's limiters share their keys, so any one of them reaches all.
     pub(super) fn first_limiters(&self) -> impl Iterator<Item = &RuleLimiter> {
         self.0.values().map(|domain| &domain.first)
     }

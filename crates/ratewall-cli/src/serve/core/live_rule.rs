@@ -35,7 +35,7 @@ impl LiveRule {
         }
     }
 
-    /// A limiter for a policy that a caller sent. Another window would be another table, which no caller may add.
+    /// A limiter for a policy that a caller sent. It may bring no new window, since each window takes a table.
     pub fn sent(&self, rule: &Rule, text: &[u8]) -> Result<RuleLimiter, DecideError> {
         let policy = policy_of("limit", text)?;
         let shape = policy.shape();

@@ -23,7 +23,7 @@ impl<N: Hash + Eq> SentLimiters<N> {
     pub fn keep(&self, name: N, limiter: RuleLimiter) -> Arc<RuleLimiter> {
         let (limiter, mut kept) = (Arc::new(limiter), self.0.write().expect("no holder panics"));
         if kept.len() >= MAX_KEPT {
-            // Those that stay are a fair sample, and no one call pays for freeing them all.
+            // Evicts one at random. Emptying the map would make one call pay for freeing them all.
             kept.extract_if(|_, _| true).next();
         }
         kept.insert(name, limiter.clone());

@@ -47,7 +47,7 @@ impl Server {
             domains: ArcSwap::default(),
             retired: Mutex::default(),
             receipts: Receipts { secrets: Secrets::new(shared, store.kept_secret()) },
-            waiters: Waiters::new(max_connections),
+            waiters: Waiters::new(max_connections, store.is_shared()),
             built_in: OnceLock::new(),
             warnings: Limiter::new(Limit::per_minute(3).into()),
             store,
@@ -101,7 +101,7 @@ impl Server {
         self.built_in.get_or_init(|| RuleLimiter::new(rule.into(), limiter).into()).clone()
     }
 
-    /// That of `CL.THROTTLE`'s buckets, if the Redis protocol is served.
+    /// The rule of `CL.THROTTLE`'s buckets, if the Redis protocol is served.
     pub fn throttle_rule(&self) -> Option<&RuleState> {
         self.built_in.get().map(|limiter| &*limiter.rule)
     }

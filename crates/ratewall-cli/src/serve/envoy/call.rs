@@ -66,7 +66,7 @@ impl<'a> Call<'_, 'a> {
             _ => None,
         };
         let refunded = self.ask(refund, Figures::note_usage).await;
-        // Beside checks, it is for those and their on_store_error to answer for a store that is away.
+        // A failed refund fails the call only if it has no checks. Otherwise their on_store_error decides.
         if self.hits.iter().all(|hit| matches!(hit.cost, Cost::Refund(_))) {
             refunded?;
         }

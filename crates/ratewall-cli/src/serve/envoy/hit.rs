@@ -19,7 +19,7 @@ pub type Hits<'a> = SmallVec<[Hit<'a>; 2]>;
 
 /// A descriptor that is under a limit.
 pub struct Hit<'a> {
-    /// The descriptor's, in the request.
+    /// The descriptor's position in the request.
     pub position: usize,
     entries: &'a [Entry],
     /// The entries that share a count, each with the wildcard that stands for its value.
@@ -47,7 +47,7 @@ pub enum Cost {
 /// What the store has said of a hit.
 #[derive(Default)]
 pub struct Figures {
-    /// Never under `shadow_mode`.
+    /// Whether it denies the request, which one in `shadow_mode` never does.
     pub is_over: bool,
     pub is_charged: bool,
     pub remaining: u64,

@@ -15,7 +15,7 @@ pub struct Ruling {
     pub statuses: Vec<DescriptorStatus>,
     /// In seconds, if the request was denied and can ever pass.
     pub retry_after: Option<u64>,
-    /// That of the limits that had room.
+    /// The merged metadata of the limits that had room.
     pub metadata: Map<String, Value>,
 }
 
@@ -57,7 +57,7 @@ fn status(hit: &Hit<'_>) -> DescriptorStatus {
     }
 }
 
-/// Until every ordinary descriptor has room, and so has one group of those in `quota_mode`.
+/// The time until every ordinary descriptor has room, and so has one group of those in `quota_mode`.
 fn wait(hits: &[Hit<'_>]) -> Duration {
     let longest_in = |group| {
         let waits = hits.iter().filter(|hit| hit.group == group).map(|hit| hit.figures.retry_after);

@@ -33,13 +33,13 @@ pub async fn answer(
 
     let wait = body.number(WAIT)?.map(wait_of).transpose()?;
     let wants = Wants { shadows: true, receipts: route.gives_receipts, wait };
+    // Pinned here, so that each of thousands of waiting connections holds one copy of it.
+    let deciding = std::pin::pin!(server.decide(&actions, wants));
     let mut answers = if wait.is_some() {
-        let waiting = connection.wait_for(&mut responder.output, server.decide(&actions, wants));
-        Box::pin(waiting)
-            .await
-            .ok_or_else(|| Problem::bad_request("the caller hung up while it waited"))??
+        let answers = Box::pin(connection.wait_for(&mut responder.output, deciding)).await;
+        answers.ok_or_else(|| Problem::bad_request("the caller hung up while it waited"))??
     } else {
-        server.decide(&actions, wants).await?
+        deciding.await?
     };
 
     let receipts = route.gives_receipts.then_some(&server.receipts);

@@ -17,7 +17,8 @@ pub enum Form {
     Headers,
     /// The same, but it takes only 403 for a denial.
     Nginx,
-    /// With the request's own method and host, and its target after a prefix. Any such headers are its client's.
+    /// With the request's own method and host, and its target after a prefix. Any `X-Forwarded-Method`,
+    /// `-Host` or `-Uri` came from the client, and is ignored.
     Envoy,
 }
 

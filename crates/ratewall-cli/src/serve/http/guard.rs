@@ -16,7 +16,8 @@ pub fn caller(server: &Server, request: &Request<'_>) -> Result<(), Problem> {
     token(server, request)
 }
 
-/// For a route that shows keys. A page sends no `Origin` with a GET to its own name, wherever that name now points.
+/// For a route that shows keys. A page whose DNS name is pointed at this server sends no `Origin` with
+/// a GET, so the `Host` is checked too.
 pub fn reader(server: &Server, request: &Request<'_>) -> Result<(), Problem> {
     origin(server, request)?;
     if server.token.is_none() && !is_fixed(request.host) {

@@ -104,9 +104,10 @@ impl Batch<'_> {
 impl Batched {
     #[inline(never)]
     fn answer_lone(&self, server: &Server, action: &Action<'_>, replies: &mut Replies) {
-        let written = server
-            .decide_lone(action, |mut answer| self.write(server, slice::from_mut(&mut answer), replies));
-        written.unwrap_or_else(|error| replies.undecided(&error));
+        match &mut server.decide_lone(action) {
+            Ok(answer) => self.write(server, slice::from_mut(answer), replies),
+            Err(error) => replies.undecided(error),
+        }
     }
 
     fn reply(&self, server: &Server, answers: Result<Answers<'_>, DecideError>, replies: &mut Replies) {

@@ -7,7 +7,7 @@ use crate::serve::core::DecideError;
 
 #[derive(Default)]
 pub struct Replies {
-    /// Those not yet sent.
+    /// The replies that are yet to be sent.
     pub bytes: Vec<u8>,
     pub is_resp3: bool,
 }

@@ -19,7 +19,7 @@ pub struct Status {
     server: Arc<Server>,
     started: Instant,
     shows_all_keys: bool,
-    /// That of Envoy's limits and `CL.THROTTLE`, which are in no rules file.
+    /// What `--on-store-error` says for Envoy's limits and `CL.THROTTLE`, which are in no rules file.
     on_store_error: OnStoreError,
 }
 

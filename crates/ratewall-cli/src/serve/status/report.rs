@@ -20,7 +20,7 @@ struct RuleReport {
     settings: Option<Settings>,
 }
 
-/// Those of a rule that the verbs can name.
+/// The settings of a rule in the rules file, which the page needs to look up a key.
 #[derive(Serialize)]
 struct Settings {
     limit: String,

@@ -59,15 +59,18 @@ impl<'a> Request<'a> {
 /// Ignores letter case, eight bytes at a time. A proxy's headers are alike for their first twelve.
 #[inline]
 fn is_same_name(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && has_same_letters(one, other)
+}
+
+/// The names have one length. Out of line, so that the test of their lengths is inlined.
+#[inline(never)]
+fn has_same_letters(one: &[u8], other: &[u8]) -> bool {
     let lower_case = |word: &[u8; 8]| {
         let word = u64::from_le_bytes(*word);
         // A name is ASCII, so no sum carries into the next byte.
         let reaches = |byte: u8| word + u64::from_le_bytes([0x80 - byte; 8]);
         word | ((reaches(b'A') & !reaches(b'Z' + 1) & u64::from_le_bytes([0x80; 8])) >> 2)
     };
-    if one.len() != other.len() {
-        return false;
-    }
     let (Some(end), Some(other_end)) = (one.last_chunk(), other.last_chunk()) else {
         return one.eq_ignore_ascii_case(other);
     };
