@@ -61,7 +61,12 @@ impl Folder {
     }
 
     pub(super) fn open(&self, name: &str) -> io::Result<Option<File>> {
-        match private_file().open(self.path.join(name)) {
+        let path = self.path.join(name);
+        match private_file().open(&path) {
+            // Its counts may be on a volume that is not mounted yet.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {
+                Err(io::Error::new(error.kind(), format!("{name} is a link to a file that is missing")))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             opened => opened.map(Some),
         }

@@ -128,3 +128,14 @@ fn only_the_owner_can_read_the_files() {
     let mode = |name: &str| folder.join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(""), mode("journal"), mode("lock")], [0o700, 0o600, 0o600]);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_link_to_a_missing_journal_is_not_taken_for_an_empty_folder() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let journal = folder.path().join("journal");
+    std::os::unix::fs::symlink("elsewhere/journal", &journal).unwrap();
+    let error = ratewall::Journal::open(&folder).unwrap_err().to_string();
+    assert!(error.ends_with("journal is a link to a file that is missing"), "{error}");
+    assert!(journal.is_symlink());
+}
