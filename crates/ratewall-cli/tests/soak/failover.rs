@@ -15,8 +15,8 @@ const PLANNED: &str = "planned failover";
 const HUNG: &str = "primary hung";
 const SERVER_KILLED: &str = "server killed";
 
-/// The shortest that gives a replica the longest time to acknowledge. One that takes longer is no
-/// longer waited for, and a failover to it may then lose charges.
+/// The shortest that gives a replica the longest time to acknowledge, since other tests keep the machine busy.
+/// One that takes longer is no longer waited for, and a failover to it may then lose charges.
 const STORE_TIMEOUT: &str = "2500";
 /// Time for the servers to notice a replica that has caught up.
 const CALM: Duration = Duration::from_millis(1500);
@@ -48,11 +48,15 @@ fn every_promise_holds_on_cluster_through_failovers() {
 }
 
 fn soak(name: &'static str, mut redis: impl Replicated) {
-    let mut servers =
-        [(); 2].map(|()| Server::start(&["--store", &redis.url(), "--store-timeout", STORE_TIMEOUT]));
+    // A long run has the machine to itself, so it keeps the default.
+    let is_long = std::env::var_os("RATEWALL_SOAK_SECONDS").is_some();
+    let timeout: &[&str] = if is_long { &[] } else { &["--store-timeout", STORE_TIMEOUT] };
+    let mut servers = [(); 2].map(|()| Server::start(&[&["--store", &redis.url()], timeout].concat()));
     let mut run = Run::start(name, &servers, &[KILLED, PLANNED, HUNG, SERVER_KILLED]);
-    let mut levels =
-        [Level::new("the server that is never killed", 2 << 20), Level::new("the largest Redis", 1 << 20)];
+    let mut levels = [
+        Level::new("the server that is never killed", 2 << 20, 0),
+        Level::new("the largest Redis", 1 << 20, 4 << 10),
+    ];
     let pairs = redis.pairs();
     for (round, fault) in [KILLED, PLANNED, HUNG].into_iter().cycle().enumerate() {
         pairs.iter().for_each(|pair| _ = await_roles(&mut redis, *pair));

@@ -22,7 +22,8 @@ fn every_promise_holds_on_lone_server_through_kills() {
     let (state, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
     let mut server = Server::start(&["--state", state.path().to_str().unwrap()]);
     let mut run = Run::start("lone", std::slice::from_ref(&server), &[KILL]);
-    let mut levels = [Level::new("the server's memory", 2 << 20), Level::new("the state folder", 512 << 10)];
+    let mut levels =
+        [Level::new("the server's memory", 2 << 20, 1 << 10), Level::new("the state folder", 512 << 10, 512)];
     for life in 1.. {
         server.change_rules();
         // Some lives end about when the server compacts its files, which is after ten seconds.
