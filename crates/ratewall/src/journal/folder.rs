@@ -4,7 +4,8 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::file::{Appender, Header, Secret};
+use super::appender::Appender;
+use super::file::{Header, Secret};
 use crate::{Error, ErrorKind};
 
 const LOCK: &str = "lock";

@@ -5,8 +5,9 @@ use std::io;
 
 use foldhash::HashMap;
 
+use super::appender::Appender;
 use super::entry::{Decoder, Entry, NO_STORE};
-use super::file::{Appender, Header};
+use super::file::Header;
 use super::folder::{DRAFT, Folder, MAIN, NEXT, cannot_write};
 use super::reader::{self, ReadError};
 use super::stores::Stores;

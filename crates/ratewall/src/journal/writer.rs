@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Thread;
 
+use super::appender::Appender;
 use super::entry::Encoder;
-use super::file::Appender;
 use super::folder::cannot_write;
 use crate::Error;
 use crate::memory::Lock;
@@ -106,7 +106,7 @@ impl Writer {
         previous.iter().chain([&file]).try_for_each(|file| file.sync_data())?;
         let mut tail = self.tail.lock();
         if let Some(appender) = tail.appender.as_mut().filter(|appender| Arc::ptr_eq(&appender.file, &file)) {
-            appender.note_flushed(written);
+            appender.note_flushed(written)?;
         }
         Ok(())
     }
