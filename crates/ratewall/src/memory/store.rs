@@ -23,8 +23,11 @@ use crate::policy::span::{MILLISECOND, SECOND};
 use crate::wait::Lines;
 use crate::{Key, Policy};
 
-/// The rest between rounds of tidying.
-const TIDY_PAUSE: Micros = 10 * SECOND;
+/// A round of tidying takes a check for each shard. The rest after it is this many times as long as the round
+/// took, so that few checks tidy even when traffic is sparse.
+const REST_RATIO: u64 = 16;
+const LEAST_REST: Micros = 10 * SECOND;
+const MOST_REST: Micros = 600 * SECOND;
 /// How long a search that found no expired key is trusted at most.
 const FULL_PAUSE: Micros = MILLISECOND;
 
@@ -156,7 +159,8 @@ impl Store {
         let Some(shard) = self.shards.get().and_then(|shards| shards.get(next)) else {
             self.spent.try_lock().iter_mut().for_each(|spent| spent.sweep(now));
             self.next_to_tidy.store(0, Relaxed);
-            return self.tidy_at.store(now + TIDY_PAUSE, Relaxed);
+            let took = now.saturating_sub(self.tidy_at.load(Relaxed));
+            return self.tidy_at.store(now + (REST_RATIO * took).clamp(LEAST_REST, MOST_REST), Relaxed);
         };
         if shard.0.try_lock().is_some_and(|mut shard| shard.sweep(now)) {
             self.next_to_tidy.store(next + 1, Relaxed);

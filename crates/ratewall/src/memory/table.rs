@@ -24,7 +24,7 @@ const MOST_SPARE_SLOTS: usize = 1 << 16;
 /// A table gives memory back once it has this many times the room that it needs.
 const SHRINK_RATIO: usize = 8;
 /// A new key sweeps no table of up to this many slots.
-const SMALL: usize = 64;
+const SMALL: usize = 8;
 /// A new key sweeps only those that expired at least this long ago.
 const LINGER: Micros = 250 * MILLISECOND;
 
@@ -183,9 +183,10 @@ impl Table {
     /// table, and those that have only just expired, since their clients are likely to be back.
     #[inline]
     pub(super) fn sweep_behind_new_key(&mut self, now: Micros) {
-        let earlier = now.saturating_sub(LINGER);
-        if self.slots.len() > SMALL && self.is_due(earlier) {
-            self.sweep(earlier);
+        // Waiting for a share of the window lets one sweep of a group drop several keys.
+        let overdue = LINGER.max(self.track.id.window() / 8);
+        if self.slots.len() > SMALL && self.is_due(now.saturating_sub(overdue)) {
+            self.sweep(now.saturating_sub(LINGER));
         }
     }
 
