@@ -24,7 +24,7 @@ pub struct Args {
     /// The field that says when [default: time, timestamp, ts or the like]
     #[arg(long, value_name = "FIELD", help_heading = "Fields")]
     pub time: Option<String>,
-    /// The field that says how much each request costs, such as bytes [default: cost, or 1 each]
+    /// The field that says how much each request costs, such as bytes, or 1 to count requests [default: cost, or 1 each]
     #[arg(long, value_name = "FIELD", help_heading = "Fields")]
     pub cost: Option<String>,
     /// The field that has the method, for rules that match by it

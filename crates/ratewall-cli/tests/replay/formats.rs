@@ -191,3 +191,29 @@ fn a_large_csv_keeps_its_quoted_line_breaks_and_its_line_numbers() {
     assert_eq!([&report["requests"], &report["keys"], &report["skipped"]], [20_000, 100, 1]);
     assert_eq!(report["files"][0]["first_skipped"][0]["line"], 200_002);
 }
+
+#[test]
+fn a_patterns_time_takes_the_time_of_day_after_its_date() {
+    let folder =
+        Folder::with_log("2024-01-31 09:00:07 INFO user=al did it\n2024-01-31 12:00:07 WARN user=al again\n");
+    for pattern in ["$time $_ user=$user $_", "$date $time $_ user=$user $_"] {
+        let mut replay = folder.replay("log --limit 1/hour --key user --json");
+        let output = replay.args(["--pattern", pattern]).output().unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!([&report["start"], &report["end"]], ["2024-01-31T09:00:07Z", "2024-01-31T12:00:07Z"]);
+    }
+}
+
+#[test]
+fn a_cost_field_that_holds_money_can_be_passed_over() {
+    let folder = Folder::with_log(r#"{"time":"2024-01-31T12:00:01Z","ip":"192.0.2.1","cost":0.002}"#);
+    assert!(folder.error("log --limit 1/min").contains("--cost 1 counts requests"));
+    assert_eq!(folder.column("log --limit 1/min --cost 1", 2), ["1"]);
+}
+
+#[test]
+fn a_tar_archive_is_refused_by_name() {
+    let folder = Folder::with_log(crate::combined("192.0.2.1", 0, "GET /").repeat(9));
+    assert!(folder.command("tar").args(["czf", "logs.tgz", "log"]).status().unwrap().success());
+    assert!(folder.error("logs.tgz --limit 1/min").contains("logs.tgz: it is a tar archive"));
+}

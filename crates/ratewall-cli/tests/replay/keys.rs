@@ -113,3 +113,16 @@ fn a_redacted_header_is_one_that_was_not_logged() {
         assert_mentions(&folder.run("log --rules rules", 0).1, &[&format!("keyed by {key}"), "redact"]);
     }
 }
+
+#[test]
+fn what_only_looks_like_a_prefix_of_greps_stays() {
+    let keys = |clients: [&str; 2], start: &str| {
+        let log = clients.map(|client| format!("{start}{}", combined(client, 0, "GET /"))).concat();
+        Folder::with_log(log).keys("log --limit 1/min")
+    };
+    let clients = ["2001:db8::1", "2002:db8::1"];
+    assert_eq!(keys(clients, ""), ["2001:db8::", "2002:db8::"]);
+    for start in ["blog.example.com:443 ", "access.log:"] {
+        assert_eq!(keys(clients, start), keys(clients, ""), "{start}");
+    }
+}

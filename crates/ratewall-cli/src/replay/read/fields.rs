@@ -103,6 +103,9 @@ impl Fields {
         names[REQUEST_LINE] = if_needed(needs_method || needs_target, "request");
         names[HOST] = if_needed(needs_host, HOST_NAMES);
         names[CLIENT_HEADER] = rules.clients.client_header_name().map(header_names).unwrap_or_default();
+        if args.cost.is_some() {
+            names[COST].clear();
+        }
         for (role, name) in chosen(args) {
             names[role] = header_names(name);
         }
@@ -176,7 +179,9 @@ pub fn chosen(args: &Args) -> impl Iterator<Item = (Role, &str)> {
         (TARGET, &args.path),
         (HOST, &args.host),
     ];
-    flags.into_iter().filter_map(|(role, name)| Some((role, name.as_deref()?)))
+    let named = flags.into_iter().filter_map(|(role, name)| Some((role, name.as_deref()?)));
+    // `--cost 1` has each request cost 1, whatever fields the log has.
+    named.filter(|&choice| choice != (COST, "1"))
 }
 
 fn listed(names: &str) -> Vec<String> {

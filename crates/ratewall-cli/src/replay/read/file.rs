@@ -132,7 +132,8 @@ impl Reader<'_> {
             format: &format,
             file,
             has_keys: summary.key_field.is_some() || self.args.key.is_some(),
-            has_costs: summary.cost_field.is_some() || self.args.cost.is_some(),
+            has_costs: summary.cost_field.is_some()
+                || fields::chosen(self.args).any(|(role, _)| role == COST),
         };
         let mut names: Arc<[String]> = format.names.as_slice().into();
         let mut with_names = |chunk: Chunk| {

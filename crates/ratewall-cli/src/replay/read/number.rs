@@ -62,7 +62,9 @@ pub fn parse_cost(text: &[u8]) -> Result<u64, Problem> {
         )));
     }
     let cost = Decimal::parse(text).filter(|cost| cost.is_whole()).and_then(|cost| cost.scaled(0));
-    cost.ok_or(Problem::Unreadable("the cost is not a whole number of 0 or more"))
+    cost.ok_or(Problem::Unreadable(
+        "the cost is not a whole number of 0 or more; --cost 1 counts requests instead",
+    ))
 }
 
 /// As `1.000` may: it is one in some countries and a thousand in others.

@@ -5,7 +5,7 @@
 use memchr::{memchr, memchr_iter, memchr2};
 use smallvec::SmallVec;
 
-use super::fields::{FORWARDED, Fields, PEER, Row, Uses};
+use super::fields::{DATE, FORWARDED, Fields, PEER, Row, TIME, Uses};
 use super::log_format::{Pattern, Variable};
 
 /// Variables whose values hold spaces, and how many.
@@ -39,6 +39,8 @@ enum Reach {
     LastBefore(Box<[u8]>),
     /// The first after this many spaces.
     PastSpaces(usize),
+    /// The first after a date and its time of day, which may have a space between them.
+    PastClock,
     /// There is no ending, and the next value is a path.
     Slash,
     LineEnd,
@@ -51,9 +53,9 @@ impl Matcher {
             let before = place.checked_sub(1).map_or(opening, |before| &variables[before].ending);
             let next_ending = variables.get(place + 1).map(|next| next.ending.as_str());
             let (uses, spaces) = (fields.uses(name), SPACES_WITHIN.iter().find(|known| known.0 == name));
-            let is_address = uses.iter().any(|used| used.role == PEER);
-            let is_list =
-                is_address || name.starts_with("upstream_") || uses.iter().any(|used| used.role == FORWARDED);
+            let is_for = |role| uses.iter().any(|used| used.role == role);
+            let is_address = is_for(PEER);
+            let is_list = is_address || name.starts_with("upstream_") || is_for(FORWARDED);
             let reach = match (ending.as_str(), next_ending, spaces) {
                 ("", None, _) => Reach::LineEnd,
                 ("", ..) => Reach::Slash,
@@ -66,6 +68,7 @@ impl Matcher {
                 }
                 (" ", _, Some(&(_, spaces))) => Reach::PastSpaces(spaces),
                 (" ", ..) if is_list => Reach::PastList,
+                _ if ending.starts_with(' ') && is_for(TIME) && !is_for(DATE) => Reach::PastClock,
                 _ => Reach::First,
             };
             Step { uses, ending: ending.as_bytes().into(), reach, is_address }
@@ -116,11 +119,12 @@ impl Step {
     #[inline]
     fn end_in(&self, text: &[u8]) -> Option<usize> {
         match &self.reach {
-            Reach::First => {
+            Reach::First | Reach::PastClock => {
                 let from = match text {
                     [b'"', quoted @ ..] if self.ending[0] != b'"' => {
                         find_unescaped(quoted, b"\"").map_or(0, |end| end + 2)
                     }
+                    _ if matches!(self.reach, Reach::PastClock) => start_of_clock(text).unwrap_or(0),
                     _ => 0,
                 };
                 Some(from + find(&text[from..], &self.ending)?)
@@ -136,6 +140,14 @@ impl Step {
             Reach::LineEnd => Some(text.len()),
         }
     }
+}
+
+/// Where the time of day starts in text such as `2024-01-31 12:00:00`.
+fn start_of_clock(text: &[u8]) -> Option<usize> {
+    let (date, rest) = text.split_at(text.iter().position(|byte| matches!(byte, b' ' | b':'))?);
+    let is_date = date.iter().filter(|byte| matches!(byte, b'-' | b'/' | b'.')).count() == 2;
+    let is_clock = matches!(rest, [b' ', b'0'..=b'2', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', ..]);
+    (is_date && is_clock).then_some(date.len() + 1)
 }
 
 /// Faster than `starts_with` for the few bytes of an opening or an ending.

@@ -37,6 +37,10 @@ impl Chunk {
         (self.first_line..).zip(lines).filter(|(_, line)| !line.is_empty())
     }
 
+    pub fn starts_tar_archive(&self) -> bool {
+        matches!(self.text.get(257..265), Some(b"ustar\x0000" | b"ustar  \0"))
+    }
+
     pub fn has_mostly(&self, is_such: impl Fn(&[u8]) -> bool) -> bool {
         2 * self.lines().filter(|(_, line)| is_such(line)).count() > self.lines().count()
     }

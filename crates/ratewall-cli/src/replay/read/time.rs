@@ -1,5 +1,6 @@
 //! The many ways that logs write a time. One with no zone is in UTC.
 
+use itertools::iproduct;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
@@ -146,9 +147,10 @@ fn parse_date(text: &[u8]) -> Result<Timestamp, Problem> {
     for [day_first, month_first] in DATES_EITHER_WAY {
         match (by_date_format(day_first, text), by_date_format(month_first, text)) {
             (Some(one), Some(other)) if one != other => {
+                let rest = format_after(day_first, text);
                 return Err(Problem::Ambiguous(format!(
-                    "the date {:?} is ambiguous: it may have the day or the month first; write dates as \
-                     2024-01-31, or say how they are written, as in --time-format \"{day_first} %H:%M:%S%.f\"",
+                    "the date {:?} is ambiguous; give --time-format \"{day_first}{rest}\" if the day comes \
+                     first, or --time-format \"{month_first}{rest}\" if the month does",
                     String::from_utf8_lossy(text)
                 )));
             }
@@ -158,6 +160,14 @@ fn parse_date(text: &[u8]) -> Result<Timestamp, Problem> {
     }
     let time = DATES.into_iter().find_map(|format| by_date_format(format, text));
     time.ok_or(Problem::Unreadable("the time is not ISO 8601, a log's date or a number; see --time-format"))
+}
+
+/// The format of what follows the date in `text`.
+fn format_after(date_format: &str, text: &[u8]) -> String {
+    let zones = ["", " %z", "%z", " %:z", "%:z", "Z", " UTC", " GMT"];
+    let mut formats =
+        iproduct!([" ", "T", ":", ", "], CLOCKS, zones).map(|parts| <[_; 3]>::from(parts).concat());
+    formats.find(|rest| by_format(&format!("{date_format}{rest}"), text).is_some()).unwrap_or_default()
 }
 
 fn iso_8601(text: &[u8]) -> Option<Timestamp> {
@@ -251,6 +261,18 @@ mod tests {
         let day_first =
             TimeParser { format: Some("%d/%m/%Y %H:%M"), ..TimeParser::default() }.parse(b"01/02/2024 10:00");
         assert_eq!(day_first, parse("2024-02-01T10:00Z"));
+    }
+
+    #[test]
+    fn both_formats_that_an_ambiguous_date_is_offered_read_it() {
+        for text in ["01/02/2024", "01/02/2024 0:00", "01-02-2024T01:00:00.0+01:00", "1/2/2024, 12:00:00 AM"]
+        {
+            let Err(Problem::Ambiguous(why)) = parse(text) else { panic!("{text}") };
+            let read =
+                |format| TimeParser { format: Some(format), ..TimeParser::default() }.parse(text.as_bytes());
+            let times: Vec<_> = why.split('"').skip(3).step_by(2).map(read).collect();
+            assert_eq!(times, ["2024-02-01", "2024-01-02"].map(parse), "{why}");
+        }
     }
 
     #[test]

@@ -1,23 +1,25 @@
-//! Takes off what Docker, Kubernetes, syslog and terminals put around a log's lines.
+//! Takes off what Docker, Kubernetes, syslog, grep and terminals put around a log's lines.
 
 use std::borrow::Cow;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::request::is_addresses;
 use super::source::{Chunk, VOTING_LINES};
 
 const ESCAPE: u8 = 0x1b;
 /// Stands for a line of Docker's that is not whole, and fits no format. Its JSON could pass for a client's name.
 const DAMAGED: &[u8] = b"?";
-/// As in `kubectl logs --prefix --timestamps` of a program that writes syslog's lines.
-const MAX_PREFIXES: usize = 3;
+/// As in `grep -Hn` of `kubectl logs --prefix --timestamps` of a program that writes syslog's lines.
+const MAX_PREFIXES: usize = 5;
 
 /// Gives what follows the prefix, if the line starts with it.
 type Prefix = fn(&[u8]) -> Option<&[u8]>;
 /// Those that start with a time come before the time alone.
-const PREFIXES: [Prefix; 6] = [compose, kubectl, container_runtime, syslog, new_syslog, timestamp];
+const PREFIXES: [Prefix; 8] =
+    [compose, kubectl, container_runtime, syslog, new_syslog, timestamp, file_name, line_number];
 
 #[derive(Clone, Default)]
 pub struct Wrappers {
@@ -35,7 +37,10 @@ impl Wrappers {
         let (mut wrappers, mut candidates) = (Self { is_docker_json, ..Self::default() }, Vec::new());
         loop {
             let text = wrappers.unwrap(sample.clone());
-            let is_usual = |prefix: &Prefix| text.has_mostly(|line| prefix(line).is_some());
+            // An IPv6 address starts as a line's number does.
+            let is_usual = |prefix: &Prefix| {
+                text.has_mostly(|line| prefix(line).is_some() && !is_addresses(word(line).0))
+            };
             let next = PREFIXES.into_iter().find(is_usual).filter(|_| wrappers.prefixes.len() < MAX_PREFIXES);
             candidates.push((wrappers.clone(), text));
             let Some(next) = next else { return candidates };
@@ -45,6 +50,7 @@ impl Wrappers {
 
     /// Each line keeps its number.
     pub fn unwrap(&self, mut chunk: Chunk) -> Chunk {
+        drop_byte_order_marks(&mut chunk.text);
         if self.is_docker_json {
             chunk = chunk.map_lines(|line| docker_message(line).unwrap_or(DAMAGED.into()));
         }
@@ -83,9 +89,43 @@ pub fn drop_colours(text: &mut Vec<u8>) {
     }
 }
 
+/// Files that were joined, as by `cat`, keep theirs.
+fn drop_byte_order_marks(text: &mut Vec<u8>) {
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    if memmem::find(text, MARK).is_some() {
+        let ends = memmem::find_iter(text, MARK).chain([text.len()]);
+        let mut start = 0;
+        *text = ends
+            .flat_map(|end| &text[std::mem::replace(&mut start, end + MARK.len())..end])
+            .copied()
+            .collect();
+    }
+}
+
 /// The first word, and what follows its space.
 fn word(text: &[u8]) -> (&[u8], &[u8]) {
     memchr(b' ', text).map_or((text, &[]), |space| (&text[..space], &text[space + 1..]))
+}
+
+/// `logs/access.log.1:`, as grep writes it. In `example.com:443 ` it is a virtual host.
+fn file_name(line: &[u8]) -> Option<&[u8]> {
+    let (name, rest) = before_colon(line, |byte| byte.is_ascii_alphanumeric() || b"-_./".contains(byte))?;
+    let is_name = name.iter().any(u8::is_ascii_alphabetic) && name.iter().any(|byte| b"_./".contains(byte));
+    let next = word(rest).0;
+    let is_port = next.len() <= 5 && next.iter().all(u8::is_ascii_digit);
+    (is_name && !is_port).then_some(rest)
+}
+
+/// `12:`, as `grep -n` writes it. In `12:30:00` it is an hour.
+fn line_number(line: &[u8]) -> Option<&[u8]> {
+    let (number, rest) = before_colon(line, u8::is_ascii_digit)?;
+    (!number.is_empty() && !matches!(rest, [b'0'..=b'5', b'0'..=b'9', b':' | b' ', ..])).then_some(rest)
+}
+
+/// What is on each side of a colon, if only bytes that `is_such` come before it.
+fn before_colon(line: &[u8], is_such: impl Fn(&u8) -> bool) -> Option<(&[u8], &[u8])> {
+    let (before, rest) = line.split_at(line.iter().take_while(|byte| is_such(byte)).count());
+    Some((before, rest.strip_prefix(b":")?))
 }
 
 /// `web-1  | `
@@ -129,7 +169,7 @@ fn new_syslog(line: &[u8]) -> Option<&[u8]> {
     let after_time = timestamp(without_priority(line).strip_prefix(b"1 ")?)?;
     // The host, the program, its process and the message's type.
     let data = (0..4).fold(after_time, |rest, _| word(rest).1);
-    data.strip_prefix(b"- ").or_else(|| Some(&data[memchr::memmem::find(data, b"] ")? + 2..]))
+    data.strip_prefix(b"- ").or_else(|| Some(&data[memmem::find(data, b"] ")? + 2..]))
 }
 
 fn without_priority(line: &[u8]) -> &[u8] {
