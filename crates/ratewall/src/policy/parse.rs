@@ -109,10 +109,14 @@ impl<'a> Parser<'a> {
     fn limit(&mut self) -> Result<Limit, Mistake> {
         let whole = self.text.number(ANY_GROUPS).ok_or_else(|| self.expected("a count", "10/min"))?;
         let fraction = self.text.fraction(whole);
-        let count = fraction.map_or(whole, |(numerator, _)| numerator);
+        let (count, denominator) = fraction.unwrap_or((whole, 1));
+        let scale = [("k", 1000), ("m", 1_000_000)].into_iter().find(|(suffix, _)| self.text.word(suffix));
         self.rate = Limit::per_minute(0).with_count(count.min(MAX_COUNT)).unwrap_or(self.rate);
         self.rate = self.period()?;
-        if let Some((_, denominator)) = fraction {
+        if let Some((_, scale)) = scale {
+            let in_full = self.rate.with_count(count.saturating_mul(scale) / denominator);
+            return Err(mistake("write the count in digits alone", in_full.unwrap_or(self.rate)));
+        } else if fraction.is_some() {
             return Err(self.fractional_count(denominator));
         }
         self.rate = self.rate.with_count(count).map_err(|error| mistake(error, self.rate))?;
@@ -176,18 +180,40 @@ impl<'a> Parser<'a> {
         let whole = self.text.number(ANY_GROUPS).unwrap_or(1);
         let fraction = self.text.fraction(whole);
         let (units, denominator) = fraction.unwrap_or((whole, 1));
-        let nearest = |unit: Micros| {
-            let length = (units.saturating_mul(unit) / denominator).clamp(MILLISECOND, MAX_SPAN);
+        let with_length = |length: Micros| {
+            let length = length.clamp(MILLISECOND, MAX_SPAN);
             example(Span(length - length % MILLISECOND))
         };
-        let Some((unit, _)) = UNITS.into_iter().find(|(_, spellings)| self.unit_word(spellings)) else {
-            return Err(self.expected("a unit (ms, s, min, hour, day or week)", nearest(span::MINUTE)));
+        let nearest = |unit: Micros| with_length(units.saturating_mul(unit) / denominator);
+        let Some(unit) = self.unit() else {
+            let meant = match { *self }.month_or_year() {
+                Some((_, limit)) if limit == Limit::per_month(0) => 30 * span::DAY,
+                Some(_) => 365 * span::DAY,
+                None => span::MINUTE,
+            };
+            return Err(self.expected("a unit (ms, s, min, hour, day or week)", nearest(meant)));
         };
+        if let Some(more) = std::iter::from_fn(|| self.further_span()).reduce(Micros::saturating_add) {
+            let sum = (units.saturating_mul(unit) / denominator).saturating_add(more);
+            return Err(mistake(format!("give the {name} in one unit"), with_length(sum)));
+        }
         if fraction.is_some() {
             return Err(mistake(format!("the {name} must be a whole number"), nearest(unit)));
         }
         let length = Duration::from_micros(units.saturating_mul(unit));
         span::checked(name, length).map_err(|error| mistake(error, nearest(unit)))
+    }
+
+    fn unit(&mut self) -> Option<Micros> {
+        UNITS.into_iter().find(|(_, spellings)| self.unit_word(spellings)).map(|(unit, _)| unit)
+    }
+
+    /// As the `30m` of `1h30m`.
+    fn further_span(&mut self) -> Option<Micros> {
+        let mut after = *self;
+        let length = after.text.number(0)?.saturating_mul(after.unit()?);
+        *self = after;
+        Some(length)
     }
 
     /// Takes one of `spellings`. What follows tells "m" + "sliding-log" from "ms".
@@ -209,6 +235,9 @@ impl<'a> Parser<'a> {
                 Some(Keyword::Burst) => options.burst.replace(self.burst()?).is_some(),
                 Some(Keyword::Calendar) => options.zone.replace(self.zone()).is_some(),
                 Some(Keyword::From) => options.anchor.replace(self.anchor()?).is_some(),
+                None if let Ok(in_zone) = self.rate.calendar(word) => {
+                    return Err(mistake("a time zone goes after \"calendar\"", in_zone));
+                }
                 None => {
                     let names = Algorithm::ALL.map(Algorithm::name).join(", ");
                     return Err(self.expected(&format!("a comma or an algorithm ({names})"), self.rate));

@@ -137,6 +137,13 @@ fn a_hint_keeps_the_writers_numbers() {
         ("7/hour staggered", "try \"7/hour fixed-window staggered\""),
         ("7/400d", "try \"7/366day\""),
         ("block 2h", ", block 2hour\""),
+        ("5/min, block 1 month", "try \"5/min, block 30day\""),
+        ("5 concurrent lease 1y", "try \"5 concurrent lease 365day\""),
+        ("1k/min", "try \"1000/min\""),
+        ("1.5M per month", "try \"1500000/month\""),
+        ("10/day Asia/Tokyo", "try \"10/day calendar Asia/Tokyo\""),
+        ("10/1h30m", "try \"10/90min\""),
+        ("10/min, block 1 hour 1 min 1 s", "try \"10/min, block 3661s\""),
     ] {
         let message = text.parse::<Policy>().unwrap_err().to_string();
         assert!(message.ends_with(hint), "{message}");
