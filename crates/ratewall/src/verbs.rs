@@ -50,10 +50,10 @@ impl Verb {
         matches!(self, Self::Check(_) | Self::Peek(_))
     }
 
-    /// Whether it may make room sooner than those who wait for it expect.
+    /// Whether those who wait for the key should look again, because room may come sooner or the key is blocked.
     #[inline]
-    pub(crate) fn may_free_room(self) -> bool {
-        !matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_) | Self::Usage | Self::Block(_))
+    pub(crate) fn outdates_waits(self) -> bool {
+        !matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_) | Self::Usage)
     }
 
     /// The room that there must be in `limit`; 0 for none.
@@ -235,8 +235,8 @@ macro_rules! verbs {
             }
 
             /// Forgets what a key has used of the policy's limit that has the algorithm and window of
-            /// `limit`, and says whether it had used any. The key's earlier receipts then give no cost back,
-            /// but can still renew and free the slots that they hold in another limit.
+            /// `limit`, and says whether it had used any. The key's earlier receipts then give nothing
+            /// back to that limit, and still work in the others.
             ///
             /// ```
             /// use ratewall::{Limit, Limiter};

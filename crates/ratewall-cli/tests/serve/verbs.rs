@@ -173,6 +173,8 @@ fn a_shadow_rule_or_an_exempt_address_is_never_denied_by_name_either() {
         [200, 200, 429]
     );
     assert_eq!(decisions(&server, "trial", "shadow_denied"), Some(1.0));
+    let block = call(&server, "block", json!({"rule": "closed", "key": "10.1.1.1", "for_ms": 1000}));
+    assert_problem(&block, 400, "the rule exempts this address");
     assert_problem(&server.post("/v1/check", ALICE), 400, "name a rule; the rules are: trial, closed");
 }
 

@@ -15,7 +15,7 @@ use crate::Decision;
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
 /// Asks for `X-RateLimit-Limit`, `-Remaining` and `-Reset`, which older clients
-/// read, and says how the last gives the time that the whole quota is back.
+/// read, and says how the last gives the time that the whole quota is back, or that a blocked key may retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum XRateLimit {
     /// In seconds from now, as Envoy does.
@@ -215,7 +215,10 @@ impl<'a, I: Iterator<Item = (&'a Quota, &'a Decision)> + Clone> Report<I> {
         };
         let standings = self.decisions.clone().flat_map(|(_, decision)| decision.standings());
         let binding = standings.min_by_key(|standing| standing.slack())?;
-        Some([binding.limit(), binding.remaining(), seconds(origin + binding.reset_after())])
+        // With nothing remaining, clients sleep until the reset. A short block must not cost them a month.
+        let is_blocked = self.decisions.clone().any(|(_, decision)| !decision.blocked_for().is_zero());
+        let reset = binding.retry_after().filter(|_| is_blocked).unwrap_or(binding.reset_after());
+        Some([binding.limit(), binding.remaining(), seconds(origin + reset)])
     }
 }
 

@@ -18,7 +18,8 @@ const CHARGE: u64 = 4;
 const REFUND: u64 = 5;
 const REMOVE: u64 = 6;
 const RESET: u64 = 7;
-const VOID: u64 = 8;
+/// As [`RESETS`], after a key. It is only read.
+const KEYED_RESETS: u64 = 8;
 const RESETS: u64 = 9;
 /// As [`SPENT`], without the time of issue. It is only read.
 const SPENT_UNDATED: u64 = 10;
@@ -86,7 +87,6 @@ impl Encoder {
             }
             Change::Remove { key, track } => self.put_keyed(REMOVE, key, &[track.code()]),
             Change::Reset { key, resets } => self.put_keyed(RESET, key, &[resets.into()]),
-            Change::Void { key, resets } => self.put_keyed(VOID, key, &[resets.into()]),
             Change::Resets(resets) => self.put(RESETS, &[resets.into()]),
             Change::Spent { group, bits, lifespan: Lifespan { issued_at, expires_at } } => {
                 self.put(SPENT, &[group as u64, (group >> 64) as u64, bits, expires_at, issued_at]);
@@ -176,7 +176,7 @@ impl<'a> Decoder<'a> {
             },
             REMOVE => Change::Remove { key: self.key()?, track: self.track()? },
             RESET => Change::Reset { key: self.key()?, resets: self.resets()? },
-            VOID => Change::Void { key: self.key()?, resets: self.resets()? },
+            KEYED_RESETS => Change::Resets(self.key().and_then(|_| self.resets())?),
             RESETS => Change::Resets(self.resets()?),
             kind @ (SPENT | SPENT_UNDATED) => {
                 let group = u128::from(self.number()?) | u128::from(self.number()?) << 64;

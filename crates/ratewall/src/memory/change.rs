@@ -45,11 +45,6 @@ pub(crate) enum Change<S> {
         key: StoredKey,
         resets: u32,
     },
-    /// The key's receipts are void, and its shard has now seen this many resets.
-    Void {
-        key: StoredKey,
-        resets: u32,
-    },
     /// Some shard has seen this many resets.
     Resets(u32),
     /// The id `64 * group + n` is spent, for each bit `n`.

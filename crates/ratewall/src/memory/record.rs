@@ -57,7 +57,7 @@ pub(super) fn step(
     for (position, (limit, track)) in limits.filter(|_| done.went_ahead) {
         let (effect, id) = (step.effect(position, limit), track.id);
         if effect == Effect::Clear {
-            changes.extend([Change::Remove { key, track: id }, Change::Void { key, resets }]);
+            changes.extend([Change::Remove { key, track: id }, Change::Resets(resets)]);
         }
         let is_changed = matches!(effect, Effect::Record(_)) || done.refunded >> position & 1 == 1;
         let Some((table, place)) = is_changed.then(|| slot_in(track.number)).flatten() else { continue };

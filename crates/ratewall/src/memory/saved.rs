@@ -164,8 +164,11 @@ impl Restorer {
             Change::Remove { key, track } => {
                 self.in_track(key, track, |shard, track, key| _ = shard.remove(track.number, key, 0));
             }
-            Change::Reset { key, resets } => self.reset(key, resets, |shard, key| _ = shard.forget(key, 0)),
-            Change::Void { key, resets } => self.reset(key, resets, Shard::mark_reset),
+            Change::Reset { key, resets } => {
+                let (shard, key) = self.store.locate(key);
+                shard.lock().forget(&key, 0);
+                self.resets = self.resets.max(resets);
+            }
             Change::Resets(resets) => self.resets = self.resets.max(resets),
             Change::Spent { group, bits, lifespan } => {
                 self.store.spent.lock().insert_group(group, bits, lifespan)
@@ -200,15 +203,6 @@ impl Restorer {
                 table.schedule(place);
             }
         });
-    }
-
-    /// Has `repeat` make the reset that brought the key's shard to `resets`.
-    fn reset(&mut self, key: StoredKey, resets: u32, repeat: impl FnOnce(&mut Shard, &HashedKey)) {
-        let (shard, key) = self.store.locate(key);
-        let mut shard = shard.lock();
-        shard.resets = resets.wrapping_sub(1);
-        repeat(&mut shard, &key);
-        self.resets = self.resets.max(resets);
     }
 
     pub(crate) fn finish(self) {

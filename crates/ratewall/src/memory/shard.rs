@@ -144,15 +144,10 @@ impl Shard {
         (0..=self.others.len()).filter(|&number| self.remove(number, key, now)).count() > 0
     }
 
-    /// Voids the key's receipts.
-    pub(super) fn mark_reset(&mut self, key: &HashedKey) {
+    /// Removes a key from one track, where its earlier receipts are then void. Says whether it had usage there.
+    pub(super) fn forget_in(&mut self, number: usize, key: &HashedKey, now: Micros) -> bool {
         self.resets = self.resets.wrapping_add(1);
-        let birth = self.resets;
-        for table in self.entries().flatten() {
-            if let Some(place) = table.find(key) {
-                table.births.set(place, birth);
-            }
-        }
+        self.remove(number, key, now)
     }
 
     /// When the key's block ends or ended; 0 if none is known.

@@ -252,9 +252,8 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
         for (position, limit, track) in self.limits() {
             let effect = self.step.effect(position, limit);
             if effect == Effect::Clear {
-                self.given_back = shard.remove(track.number, &key, self.clock).into();
+                self.given_back = shard.forget_in(track.number, &key, self.clock).into();
                 self.missing |= 1 << position;
-                shard.mark_reset(&key);
             } else if effect != Effect::Keep
                 && let (Some(place), Some(table)) = (self.place(position), shard.table_mut(track.number))
             {
@@ -338,7 +337,7 @@ impl<'a, const LIMITS: usize> Visit<'a, LIMITS> {
     #[inline(always)]
     pub(super) fn finish(&self) {
         let store = &self.binding.store;
-        if self.step.verb.may_free_room() {
+        if self.step.verb.outdates_waits() {
             store.lines.wake_first(self.step.key);
         }
         store.tidy(self.clock);

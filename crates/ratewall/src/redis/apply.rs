@@ -8,7 +8,6 @@ use super::deny_cache::Asked;
 use super::two_rounds::{self, destination};
 use super::{once, one_call};
 use crate::step::Step;
-use crate::verbs::Verb;
 use crate::{Decision, Decisions, Error, ErrorKind, Reply};
 
 /// Lua can pass about 8,000 keys to a command, and a batch holds other calls too.
@@ -32,8 +31,7 @@ pub(super) fn apply(steps: Steps) -> Reply<Decisions> {
         Some((cache, checks)) => cache.clone().decide(checks, || send(steps)),
         None => send(steps),
     };
-    // A block, too, outdates the wait that a cached denial gives.
-    if first.verb.may_free_room() || matches!(first.verb, Verb::Block(_)) {
+    if first.verb.outdates_waits() {
         store.expect_room(first.key);
     }
     reply

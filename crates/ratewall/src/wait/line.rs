@@ -52,7 +52,7 @@ impl Lines {
         Ticket { lines: self, id, number: line.next_number }
     }
 
-    /// Has the first in each of the key's lines check again, because room may have come early.
+    /// Has the first in each of the key's lines check again, because its wait may have changed.
     pub(crate) fn wake_first(&self, key: StoredKey) {
         if self.in_use.load(SeqCst) {
             let mut lines = self.lines.lock();

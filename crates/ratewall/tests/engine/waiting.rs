@@ -82,6 +82,19 @@ mod on_tokio {
     }
 
     #[tokio::test]
+    async fn waiters_are_denied_as_soon_as_a_block_outlasts_their_patience() {
+        let (limiter, _) = on_manual_clock("1/min");
+        assert!(limiter.check("a").is_allowed());
+        let waiters = [waiter(&limiter, 1, 3 * MINUTE).await, waiter(&limiter, 1, 3 * MINUTE).await];
+        let _ = limiter.block("a", 4 * MINUTE);
+        settle().await;
+        for waiter in waiters {
+            assert!(waiter.is_finished());
+            assert_eq!(waiter.await.unwrap().denial(), Some(Denial::Wait(4 * MINUTE)));
+        }
+    }
+
+    #[tokio::test]
     async fn a_cancelled_waiter_charges_nothing_and_gives_up_its_place() {
         let (limiter, _) = on_manual_clock("10/min");
         assert!(limiter.check_n("a", 5).is_allowed());

@@ -180,6 +180,15 @@ fn the_older_fields_describe_the_limit_that_binds() {
 }
 
 #[test]
+fn a_blocked_client_is_not_told_to_sleep_until_its_whole_quota_is_back() {
+    let user = limiter("100/s, 1000/30d");
+    assert!(user.check("alice").is_allowed());
+    let _ = user.block("alice", std::time::Duration::from_secs(5));
+    let (lines, _) = report(&[("user", &user)], 1, Some(XRateLimit::SecondsFromNow));
+    assert_eq!(lines[4..], ["x-ratelimit-remaining: 0", "x-ratelimit-reset: 5"]);
+}
+
+#[test]
 fn the_reset_can_be_a_date() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let (limiter, before, mut headers) = (limiter("5/min"), now(), HeaderMap::new());

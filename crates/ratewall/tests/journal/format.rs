@@ -81,5 +81,9 @@ fn the_same_steps_write_the_same_records() {
     assert_eq!(std::mem::replace(&mut expected[kind], 11), 10);
     expected.extend([0xc0, 0x96, 0x93, 0xc7, 0xf2, 0xa2, 0x99, 0x3]);
     assert_eq!(written.pop().unwrap()[8..], expected);
+    // The reset of one limit ends in a count of resets, which the golden file has as kind 8. Kind 9 has no key.
+    let (reset, golden_reset) = (written.remove(written.len() - 2), golden.remove(golden.len() - 2));
+    let [shared @ .., 9, resets] = &reset[8..] else { panic!("{reset:?}") };
+    assert!(golden_reset[8..].starts_with(&[shared, &[8]].concat()) && golden_reset.ends_with(&[*resets]));
     assert_eq!(written, golden);
 }

@@ -61,9 +61,17 @@ pub async fn resetting_one_limit_keeps_the_others(store: &impl Store) {
     assert!(!reset(Limit::per_day(5)).await);
     assert!(reset(Limit::per_minute(5)).await && !reset(Limit::per_minute(5)).await);
     let fresh = scene.at(seconds(1)).receipt(3).await;
-    assert_eq!(scene.refund(stale, 5).await, 0, "it would have come off the newer charge");
-    assert_eq!(scene.used().await, [3, 8]);
-    assert_eq!(scene.refund(fresh, 1).await, 1);
+    assert_eq!(scene.refund(stale, 4).await, 4);
+    assert_eq!(scene.used().await, [3, 4], "nothing may come off the newer charge");
+    let last = scene.receipt(1).await;
+    assert!(reset(Limit::per_hour(100)).await);
+    assert_eq!(scene.send(1).await, 1);
+    assert_eq!(scene.refund(fresh, 2).await, 2);
+    assert_eq!(scene.used().await, [3, 1]);
+    assert!(reset(Limit::per_minute(5)).await);
+    assert_eq!(scene.send(1).await, 1);
+    assert_eq!(scene.refund(last, 1).await, 0, "both of its limits were reset");
+    assert_eq!(scene.used().await, [1, 2]);
 }
 
 pub async fn a_joint_check_over_two_plans_is_allowed_if_it_charged(store: &impl Store) {

@@ -72,7 +72,7 @@ impl Live {
             }
             _ => self.terms(position, listed, verb, options)?,
         };
-        if is_exempt && verbs::skips_exempt_keys(verb) {
+        if is_exempt && verbs::skips_exempt_key(verb)? {
             actions.push(nothing());
         } else {
             // Unlike `push`, this makes room first, so the action is not made on the stack and copied.

@@ -28,10 +28,14 @@ pub(super) fn is_counted(verb: Verb) -> bool {
     matches!(verb, Verb::Check(1..))
 }
 
-/// Whether it does nothing to a key that its rule exempts.
-#[inline]
-pub(super) fn skips_exempt_keys(verb: Verb) -> bool {
-    matches!(verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_))
+/// Whether it does nothing to a key that its rule exempts. A block would seem to work there, so it is an error.
+pub(super) fn skips_exempt_key(verb: Verb) -> Result<bool, DecideError> {
+    match verb {
+        Verb::Block(_) => Err(DecideError::bad_input(format_args!(
+            "the rule exempts this address, so a block would not stop it; take it out of \"exempt\" first"
+        ))),
+        _ => Ok(matches!(verb, Verb::Check(_) | Verb::Peek(_) | Verb::Charge(_))),
+    }
 }
 
 /// What takes its place, if anything does, in a request that another rule has denied.

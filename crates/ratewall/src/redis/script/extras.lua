@@ -45,12 +45,45 @@ function extras()
     return out, expires
   end
 
+  -- Clearing one state adds 1 to the key's mark, and the state's tag to a list. A receipt's mark then says which
+  -- states were cleared after it.
+  local CLEARED_TAG, MOST_CLEARED = (2 ^ 36 + 17) * 256 + 3, 64
+
+  local function cleared_tags(value)
+    local from, length = find_section(value, CLEARED_TAG)
+    return from and sub(value, from + 26, from + length - 1) or ''
+  end
+
+  -- Whether a state may have been cleared while the key's mark went up by `steps`.
+  function extra.was_cleared(value, tag, steps)
+    local tags = cleared_tags(value)
+    local first = #tags - steps % 2 ^ 32 * 6 + 1
+    for place = first, #tags, 6 do
+      if place < 1 or unpack_from('<I6', tags, place) == tag then return true end
+    end
+  end
+
   -- Returns `value` without a state, and 1 if that state was in use.
   function extra.clear(key, value, tag, now)
-    local from, length = find_section(value, tag)
-    if not from then return value, 0 end
-    discard_pages(key, value, tag, from)
-    return sub(value, 1, from - 10) .. sub(value, from + length), expiry(value, tag, from) > now and 1 or 0
+    local kept, was_used, ends, place = '', 0, 0, 7
+    while place <= #value do
+      local own_tag, length, from = unpack_from('<I6I3', value, place)
+      if own_tag == tag then
+        discard_pages(key, value, tag, from)
+        was_used = expiry(value, tag, from) > now and 1 or 0
+      elseif own_tag ~= CLEARED_TAG then
+        local own_end = expiry(value, own_tag, from)
+        -- Later charges can keep a bucket from filling, and it then takes a refund for a whole window.
+        if own_tag % 256 == 5 and own_end > now then own_end = math.max(own_end, now + (own_tag - 5) / 256 * 1000) end
+        kept, ends = kept .. sub(value, place, from + length - 1), math.max(ends, own_end)
+      end
+      place = from + length
+    end
+    if ends > now then
+      local tags = sub(cleared_tags(value) .. pack('<I6', tag), -6 * MOST_CLEARED)
+      kept = kept .. pack('<I6I3I7I5I7I7c0', CLEARED_TAG, 26 + #tags, 0, 0, 0, ends, tags)
+    end
+    return pack('<c2I4c0', value, (unpack_from('<I4', value, 3) + 1) % 2 ^ 32, kept), was_used
   end
 
   local function is_ours(value) return #value >= 15 and sub(value, 1, 2) == '\247\1' end
@@ -66,12 +99,12 @@ function extras()
     return { ok = string.gsub(cause, '[^ -~]', '?') }
   end
 
-  -- Whether any state in `value` is in use. A waiter's claim is not the key's own.
+  -- Whether any state in `value` is in use. A waiter's claim is not the key's own, and a list is no usage.
   local function is_live(value, clock)
     local place = 7
     while place <= #value do
       local tag, length, from = unpack_from('<I6I3', value, place)
-      if tag < 2 ^ 47 and expiry(value, tag, from) > clock then return true end
+      if tag < 2 ^ 47 and tag ~= CLEARED_TAG and expiry(value, tag, from) > clock then return true end
       place = from + length
     end
   end

@@ -33,7 +33,8 @@ local extras, refunds, use_pager, pager
 
 -- A value with a new mark and then zeros, which each algorithm reads, from byte 7, as a state that was never written.
 local function blank_value()
-  next_mark = (next_mark + 1) % 2 ^ 32
+  -- The gap is for the marks that come of clearing one state.
+  next_mark = (next_mark + 257) % 2 ^ 32
   return pack('<I2I4ddddd', 0x01F7, next_mark, 0, 0, 0, 0, 0)
 end
 

@@ -35,8 +35,9 @@ local function update(key, stored, first, stop, clock, now, times)
     if amount < 0 then
       charged_at, receipt_mark, after = unpack_from('<dd', batch, after)
       amount, charged_at = -amount, charged_at < now and charged_at or now
-      -- A reset gives the key a new mark, which voids the receipts from before it.
-      if source ~= value or receipt_mark >= 0 and receipt_mark ~= mark or now - charged_at >= window then
+      -- A reset changes the key's mark, which voids the receipts from before it.
+      local is_void = receipt_mark >= 0 and receipt_mark ~= mark and extras().was_cleared(value, tag, mark - receipt_mark)
+      if source ~= value or is_void or now - charged_at >= window then
         amount, charged_at = 0, nil
       end
     elseif times > 1 then
@@ -86,7 +87,7 @@ local function update(key, stored, first, stop, clock, now, times)
         if used > most then admitted, used = 0, 0 end
       else
         value, given = extras().clear(key, value, tag, now)
-        value, written, used, is_cleared = sub(blank_value(), 1, 6) .. sub(value, 7), 0, 0, true
+        written, used, is_cleared = 0, 0, true
       end
     end
 
