@@ -31,11 +31,13 @@ fn a_bad_row_costs_only_itself() {
 #[test]
 fn a_file_that_cannot_be_used_is_an_error_that_says_why() {
     let whole = gzip(combined("a", 0, "GET /"));
-    let cases: [(&[u8], &str, &[&str]); 19] = [
+    let cases: [(&[u8], &str, &[&str]); 21] = [
         (b"", "", &["no requests", "expected"]),
         (b"time,key\n", "", &["no requests"]),
         (b"not a log at all\n", "", &["expected", "combined", "JSON Lines", "CSV"]),
-        (b"\x28\xb5\x2f\xfd\0\x01", "", &["plain text or gzip"]),
+        (b"\x28\xb5\x2f\xfd\0\x01", "", &["zstd", "plain text or gzip"]),
+        (b"1706702401,192.0.2.1\n1706702402,192.0.2.1\n", "", &["where the header should be"]),
+        (b"1706702401,192.0.2.1\n1706702402,192.0.2.1\n1706702403,a\ntime,ip\n", "", &["header"]),
         (b"[\n{\"time\": 1},\n{\"time\": 2}\n]", "", &["jq"]),
         (b"when,who\n1,a\n", "", &[r#"no field "time""#, r#""when", "who""#, "--time"]),
         (b"time,who\n1,a\n", " --key user", &[r#"no field "user""#, r#""time", "who""#]),

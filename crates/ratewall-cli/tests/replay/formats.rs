@@ -215,5 +215,16 @@ fn a_cost_field_that_holds_money_can_be_passed_over() {
 fn a_tar_archive_is_refused_by_name() {
     let folder = Folder::with_log(crate::combined("192.0.2.1", 0, "GET /").repeat(9));
     assert!(folder.command("tar").args(["czf", "logs.tgz", "log"]).status().unwrap().success());
-    assert!(folder.error("logs.tgz --limit 1/min").contains("logs.tgz: it is a tar archive"));
+    assert!(folder.error("logs.tgz --limit 1/min").contains("logs.tgz: its format is tar"));
+}
+
+#[test]
+fn joined_tables_are_read_if_their_headers_agree() {
+    let joined =
+        |header: &str| Folder::with_log(format!("time,user,ip\n1,al,192.0.2.1\n{header}\n2,al,192.0.2.1\n"));
+    let report = joined("Time,user,IP").json("log --limit 1/min");
+    assert_eq!([&report["requests"], &report["files"][0]["skipped"]], [2, 0]);
+    assert!(
+        joined("time,ip,user").error("log --limit 1/min").contains("line 3: this header has other columns")
+    );
 }

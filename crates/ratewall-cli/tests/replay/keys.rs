@@ -126,3 +126,12 @@ fn what_only_looks_like_a_prefix_of_greps_stays() {
         assert_eq!(keys(clients, start), keys(clients, ""), "{start}");
     }
 }
+
+#[test]
+fn an_address_is_found_behind_whatever_a_tool_has_put_before_it() {
+    let starts = ["", "2:", "3-", "web1:", "web-2.log-7-", "access (1).log:", "     7\t"];
+    let log = starts.map(|start| format!("{start}{}", combined("192.0.2.1", 0, "GET /"))).concat();
+    assert_eq!(Folder::with_log(log).keys("log --limit 1/min"), ["192.0.2.1"; 7]);
+    let name = "host-192.0.2.1.example.com";
+    assert_eq!(Folder::with_log(combined(name, 0, "GET /")).keys("log --limit 1/min"), [name]);
+}

@@ -28,7 +28,9 @@ static KNOWN: LazyLock<[Known; TEXT_FORMATS.len()]> =
     LazyLock::new(|| TEXT_FORMATS.each_ref().map(Known::new));
 
 pub fn detect(sample: &Chunk, args: &Args, fields: &Fields) -> anyhow::Result<Format> {
-    ensure!(!sample.starts_tar_archive(), "it is a tar archive; unpack it, and give the logs in it");
+    if let Some(packing) = sample.packing() {
+        bail!("its format is {packing}; give the logs in it as plain text or gzip");
+    }
     let candidates = Wrappers::candidates(sample);
     if let Some(pattern) = &args.pattern {
         return by_pattern(pattern, &candidates, args, fields);

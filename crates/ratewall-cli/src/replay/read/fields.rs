@@ -189,7 +189,7 @@ fn listed(names: &str) -> Vec<String> {
 }
 
 /// A name without letter case, spaces or punctuation, but for the dots of nested JSON.
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     name.chars()
         .filter(|&letter| letter.is_alphanumeric() || letter == '.')
         .flat_map(char::to_lowercase)

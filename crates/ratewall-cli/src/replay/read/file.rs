@@ -173,6 +173,12 @@ impl Reader<'_> {
             }
         }
         if summary.time_field.is_none() {
+            let is_value = |name: &String| TimeParser::new(self.args).is_time(name.as_bytes());
+            if summary.field_names.iter().any(is_value) {
+                bail!(
+                    "its first row holds values, where the header should be; grep drops a header, and sort moves it"
+                );
+            }
             bail!("{}; choose one with --time", summary.lacks("field \"time\""));
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! A file's format, and how it splits lines into fields.
 
+use anyhow::ensure;
 use itertools::Itertools;
 
-use super::fields::{Fields, Row, Uses};
+use super::fields::{Fields, Row, TIME, Uses, plain};
 use super::log_format::Pattern;
 use super::pattern::Matcher;
 use super::problem::Problem;
@@ -77,8 +78,21 @@ impl Format {
             }
             &Layout::Csv { delimiter, header_line } => {
                 let columns = names.iter().map(|name| fields.uses(name)).collect_vec();
+                let time_column = fields.best(TIME, names);
                 table::for_each_row(&chunk, delimiter, |number, cells| {
                     if number <= header_line {
+                        return Ok(());
+                    }
+                    // Files that were joined keep their headers.
+                    if let Some(header) =
+                        cells.as_ref().ok().and_then(|cells| header_in(cells, time_column, fields))
+                    {
+                        let is_same =
+                            header.iter().map(|name| plain(name)).eq(names.iter().map(|name| plain(name)));
+                        ensure!(
+                            is_same,
+                            "line {number}: this header has other columns; give each file by itself"
+                        );
                         return Ok(());
                     }
                     take(number, cells.and_then(|cells| fill(row, &columns, cells)).map(|()| &*row))
@@ -86,6 +100,16 @@ impl Format {
             }
         }
     }
+}
+
+/// The names in a row that has no time, but names a time field.
+#[inline]
+fn header_in(cells: &[&[u8]], time_column: Option<usize>, fields: &Fields) -> Option<Vec<String>> {
+    if cells.get(time_column?).is_some_and(|time| time.iter().any(u8::is_ascii_digit)) {
+        return None;
+    }
+    let names = cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect_vec();
+    fields.best(TIME, &names).map(|_| names)
 }
 
 fn fill(row: &mut Row, columns: &[Uses], cells: &[&[u8]]) -> Result<(), Problem> {

@@ -53,9 +53,11 @@ impl FromStr for Pattern {
         };
         let variables = pieces.map(variable).collect::<Result<Vec<_>, _>>()?;
         if variables.is_empty() {
-            return Err("it has no variable; put it in single quotes, so that the shell leaves \
-                        '$remote_addr [$time_local] \"$request\"' as it is"
-                .into());
+            return Err(
+                "it has no variable; write it as for nginx, not Apache, and put it in single quotes, so \
+                        that the shell leaves '$remote_addr [$time_local] \"$request\"' as it is"
+                    .into(),
+            );
         }
         let runs_on = |[one, next]: &&[Variable; 2]| one.ending.is_empty() && !PATHS.contains(&&*next.name);
         if let Some([one, next]) = variables.array_windows().find(runs_on) {

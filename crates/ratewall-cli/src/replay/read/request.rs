@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use http::HeaderName;
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memchr, memchr3_iter, memmem, memrchr};
 use ratewall::http::ClientAddress;
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ pub fn client<'a>(row: &'a Row, fields: &Fields, clients: &ClientAddress) -> Opt
             Some(client_in(key, clients))
         }
     });
-    key.or_else(|| match row.get(PEER).map(|peer| client_in(peer, clients)) {
+    key.or_else(|| match row.get(PEER).map(|peer| without_prefix(client_in(peer, clients))) {
         Some(Client::Address(peer)) => Some(behind(peer, row.get(FORWARDED), row, clients)),
         // Envoy and Heroku log the peer only as the list's last hop.
         None => {
@@ -30,6 +30,15 @@ pub fn client<'a>(row: &'a Row, fields: &Fields, clients: &ClientAddress) -> Opt
         }
         name => name,
     })
+}
+
+/// No host name ends in an address, so what comes before one was put there by a tool such as `grep -C` or `cat -n`.
+#[inline]
+fn without_prefix(peer: Client<'_>) -> Client<'_> {
+    let Client::Name(name) = peer else { return peer };
+    let mut ends =
+        memchr3_iter(b':', b'-', b'\t', name).map(|separator| Client::parse(&name[separator + 1..]));
+    ends.find(|end| matches!(end, Client::Address(_))).unwrap_or(peer)
 }
 
 /// The client that `peer` stands for, if it is a trusted proxy.

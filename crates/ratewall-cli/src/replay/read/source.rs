@@ -37,8 +37,18 @@ impl Chunk {
         (self.first_line..).zip(lines).filter(|(_, line)| !line.is_empty())
     }
 
-    pub fn starts_tar_archive(&self) -> bool {
-        matches!(self.text.get(257..265), Some(b"ustar\x0000" | b"ustar  \0"))
+    /// The kind of archive or compressed file that it starts, if any.
+    pub fn packing(&self) -> Option<&'static str> {
+        const MAGIC: [(usize, &[u8], &str); 6] = [
+            (257, b"ustar\x0000", "tar"),
+            (257, b"ustar  \0", "tar"),
+            (0, b"PK\x03\x04", "zip or Excel"),
+            (0, b"\xfd7zXZ\0", "xz"),
+            (0, b"\x28\xb5\x2f\xfd", "zstd"),
+            (4, b"1AY&SY", "bzip2"),
+        ];
+        let is_there = |at, magic: &[u8]| self.text.get(at..at + magic.len()) == Some(magic);
+        MAGIC.into_iter().find(|&(at, magic, _)| is_there(at, magic)).map(|(.., name)| name)
     }
 
     pub fn has_mostly(&self, is_such: impl Fn(&[u8]) -> bool) -> bool {

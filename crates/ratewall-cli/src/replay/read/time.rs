@@ -122,10 +122,11 @@ impl<'a> TimeParser<'a> {
         Ok(time)
     }
 
-    /// As in `20240131120000`, which as milliseconds would be in the year 2611.
+    /// As in `20240131120000` or `202401311200`, which as milliseconds would be in 2611 and 1976.
     fn compact_date(&self, text: &[u8]) -> Option<Timestamp> {
-        let is_plausible = self.unit.is_none() && text.len() == 14 && text.starts_with(b"20");
-        is_plausible.then(|| by_format("%Y%m%d%H%M%S", text)).flatten()
+        let is_plausible = self.unit.is_none() && matches!(text.len(), 12 | 14) && text.starts_with(b"20");
+        let format = if text.len() == 12 { "%Y%m%d%H%M" } else { "%Y%m%d%H%M%S" };
+        is_plausible.then(|| by_format(format, text)).flatten()
     }
 
     fn since_epoch(&self, number: Decimal) -> Option<Micros> {
@@ -223,7 +224,7 @@ mod tests {
         let spellings = "2023-11-16T12:00:00Z|2023-11-16 12:00:00|2023-11-16T17:30:00+05:30|2023-11-16T13:00:00+0100|\
             2023-11-16 13:00:00 +0100|2023-11-16 12:00:00 UTC|16/Nov/2023:08:00:00 -0400|16/Nov/2023:12:00:00|\
             2023/11/16 12:00|16.11.2023 12:00:00|16/11/2023 12:00|11/16/2023 12:00:00 PM|16 Nov 2023 12:00:00|\
-            20231116120000|1700136000|1700136000000|1700136000000000|1700136000000000999|1.700136e9|1700136000,000";
+            20231116120000|202311161200|1700136000|1700136000000|1700136000000000|1700136000000000999|1.700136e9|1700136000,000";
         for text in spellings.split('|') {
             assert_eq!(parse(text), Ok(NOON), "{text}");
         }

@@ -117,7 +117,11 @@ fn card(report: &Report<'_>, place: usize, unit: Option<&str>) -> Card {
     let rule = &report.rules[place];
     let per = match rule.key.as_slice() {
         [] => "from all clients together".into(),
-        parts => format!("per {}", parts.join(" and ")),
+        // With --key, a rule's `ip` stands for another field.
+        parts => format!(
+            "per {}",
+            parts.iter().map(|part| if part == "ip" { "client" } else { part }).join(" and ")
+        ),
     };
     let tables = || [most_denied(rule), suggestions(rule), comparison(report, place, unit)];
     Card {

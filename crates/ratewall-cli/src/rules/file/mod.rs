@@ -26,7 +26,11 @@ impl Rules {
             bytes.len() as u64 <= MAX_MEBIBYTES << 20,
             "{name}: a rules file is at most {MAX_MEBIBYTES} MiB"
         );
-        Self::parse(&bytes).map_err(|error| anyhow!("{name}:{error}"))
+        Self::parse(&bytes).map_err(|error| {
+            let is_envoys = bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"domain:"));
+            let hint = "; a file for Envoy's service goes with --envoy-config, and its name ends in .yaml";
+            anyhow!("{name}:{error}{}", if is_envoys { hint } else { "" })
+        })
     }
 
     /// An error starts with its line and column.
