@@ -160,7 +160,7 @@ keys! {
     <> [u8], Vec<u8> => |bytes, encoder| encoder.part(Kind::Bytes, bytes);
     <> str, String, Cow<'_, str> => |text, encoder| text.as_bytes().encode(encoder);
     <> u64 => |number, encoder| encoder.part(Kind::Unsigned, &number.to_le_bytes());
-    <> u16, u32, usize => |number, encoder| (*number as u64).encode(encoder);
+    <> u8, u16, u32, usize => |number, encoder| (*number as u64).encode(encoder);
     <> u128 => |number, encoder| match u64::try_from(*number) {
         Ok(small) => small.encode(encoder),
         Err(_) => encoder.part(Kind::Unsigned, &number.to_le_bytes()),
@@ -168,7 +168,12 @@ keys! {
     <> i64 => |number, encoder| {
         encoder.part(if *number < 0 { Kind::Negative } else { Kind::Unsigned }, &number.to_le_bytes())
     };
-    <> i32 => |number, encoder| i64::from(*number).encode(encoder);
+    <> i8, i16, i32, isize => |number, encoder| (*number as i64).encode(encoder);
+    <> i128 => |number, encoder| match (u128::try_from(*number), i64::try_from(*number)) {
+        (Ok(unsigned), _) => unsigned.encode(encoder),
+        (_, Ok(small)) => small.encode(encoder),
+        _ => encoder.part(Kind::Negative, &number.to_le_bytes()),
+    };
     <> Ipv4Addr => |address, encoder| encoder.part(Kind::Address, &address.octets());
     <> Ipv6Addr => |address, encoder| match address.to_ipv4_mapped() {
         Some(v4) => v4.encode(encoder),
@@ -235,6 +240,8 @@ mod tests {
     fn spellings_of_one_key_agree() {
         assert_eq!(encoded("ab"), encoded(b"ab"));
         assert_eq!([encoded(7_u16), encoded(7_i32), encoded(7_u128)], [(); 3].map(|()| encoded(7_u64)));
+        assert_eq!([encoded(7_u8), encoded(7_i128)], [(); 2].map(|()| encoded(7)));
+        assert_eq!([encoded(-7_i8), encoded(-7_isize), encoded(-7_i128)], [(); 3].map(|()| encoded(-7)));
         let v4 = Ipv4Addr::new(192, 0, 2, 1);
         assert_eq!(encoded(IpAddr::V6(v4.to_ipv6_mapped())), encoded(v4));
     }

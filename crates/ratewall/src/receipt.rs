@@ -80,7 +80,6 @@ impl Receipt {
     }
 
     /// A second copy. The caller sees to it that nothing is given back twice.
-    #[cfg(any(feature = "tower", feature = "actix"))]
     pub(crate) fn duplicate(&self) -> Self {
         Self { ..*self }
     }

@@ -58,7 +58,7 @@ impl<T: Unpin + 'static> Reply<T> {
     }
 
     #[inline]
-    pub(crate) fn map<U: 'static>(self, change: fn(T) -> U) -> Reply<U> {
+    pub(crate) fn map<U: 'static>(self, change: impl FnOnce(T) -> U + Send + Sync + 'static) -> Reply<U> {
         match self.0 {
             State::Ready(result) => Reply(State::Ready(result.map(|result| result.map(change)))),
             #[cfg(feature = "redis")]

@@ -213,9 +213,11 @@ impl Step {
         Outcome { went_ahead, now, scope, mark, given_back, blocked_for }: Outcome,
     ) -> Decision {
         let claim = match self.verb {
-            Verb::Check(cost) if went_ahead => Some(Claim { scope, mark, time: now, leased_at: now, cost }),
             Verb::Renew if !self.is_late_renewal(policy, given_back > 0) => {
                 self.claim.map(|claim| Claim { leased_at: now, ..claim })
+            }
+            verb if went_ahead => {
+                verb.receipt_cost().map(|cost| Claim { scope, mark, time: now, leased_at: now, cost })
             }
             _ => None,
         };

@@ -14,6 +14,8 @@ use crate::{Algorithm, Limit};
 pub enum Verb {
     Check(u64),
     Peek(u64),
+    /// A peek that takes a slot in a concurrent limit, for a request that costs nothing.
+    TakeSlot,
     Charge(u64),
     Usage,
     Refill(u64),
@@ -35,7 +37,7 @@ impl Verb {
     /// Whether it is about a request's cost, so that `on_store_error` may answer for the store.
     #[inline]
     pub(crate) fn is_request(self) -> bool {
-        matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_))
+        self.needs_room() || matches!(self, Self::Charge(_))
     }
 
     /// Whether it forgets the key under every policy, and not only in the limits of its own.
@@ -47,13 +49,23 @@ impl Verb {
     /// Whether it goes ahead only if there is room and no block.
     #[inline]
     pub(crate) fn needs_room(self) -> bool {
-        matches!(self, Self::Check(_) | Self::Peek(_))
+        matches!(self, Self::Check(_) | Self::Peek(_) | Self::TakeSlot)
     }
 
     /// Whether those who wait for the key should look again, because room may come sooner or the key is blocked.
     #[inline]
     pub(crate) fn outdates_waits(self) -> bool {
-        !matches!(self, Self::Check(_) | Self::Peek(_) | Self::Charge(_) | Self::Usage)
+        !self.is_request() && self != Self::Usage
+    }
+
+    /// The cost in the receipt that it gives if it goes ahead, or `None` if it gives no new one.
+    #[inline]
+    pub(crate) fn receipt_cost(self) -> Option<u64> {
+        match self {
+            Self::Check(cost) => Some(cost),
+            Self::TakeSlot => Some(0),
+            _ => None,
+        }
     }
 
     /// The room that there must be in `limit`; 0 for none.
@@ -61,6 +73,7 @@ impl Verb {
     pub(crate) fn need(self, limit: &Limit) -> u64 {
         match self {
             Self::Check(cost) | Self::Peek(cost) => limit.need(cost),
+            Self::TakeSlot => 1,
             _ => 0,
         }
     }
@@ -73,7 +86,7 @@ impl Verb {
             if amount > 0 { Effect::Refund { charged_at, amount } } else { Effect::Keep }
         };
         match (self, limit.is_concurrent()) {
-            (Self::Check(_), _) => Effect::Record(self.need(limit)),
+            (Self::Check(_), _) | (Self::TakeSlot, true) => Effect::Record(self.need(limit)),
             (Self::Charge(cost), false) => Effect::Record(cost),
             (Self::Refund(amount), false) => refund(time, amount.min(charged)),
             (Self::Refund(amount), true) => refund(leased_at, (amount >= charged).into()),
@@ -205,7 +218,8 @@ macro_rules! verbs {
             }
 
             /// Starts the lease of the receipt's slot again, and returns the receipt to use from then on.
-            /// It is `None` if the lease has lapsed, and the slot may be another request's.
+            /// If the lease has lapsed, the slot may be another request's. The old receipt then comes
+            /// back as `Err`, and can still settle the cost.
             ///
             /// ```
             /// let streams = ratewall::Limiter::new("1 concurrent lease 10s".parse()?);
@@ -214,9 +228,12 @@ macro_rules! verbs {
             /// assert!(streams.settle(receipt, None).is_allowed());
             /// # Ok::<(), ratewall::Error>(())
             /// ```
-            pub fn renew(&self, receipt: $crate::Receipt) -> $answer<Option<$crate::Receipt>> {
-                let step = $crate::step::Step::of_receipt(receipt, $crate::verbs::Verb::Renew);
-                self.answer(step, $crate::Decision::into_receipt)
+            pub fn renew(
+                &self,
+                receipt: $crate::Receipt,
+            ) -> $answer<Result<$crate::Receipt, $crate::Receipt>> {
+                let step = $crate::step::Step::of_receipt(receipt.duplicate(), $crate::verbs::Verb::Renew);
+                self.answer(step, move |decision| decision.into_receipt().ok_or(receipt))
             }
 
             /// Puts up to `amount` tokens back in the key's token buckets, with no

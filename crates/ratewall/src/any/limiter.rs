@@ -132,7 +132,11 @@ impl AnyLimiter {
         }
     }
 
-    fn answer<T: Unpin + 'static>(&self, step: Step, read: fn(Decision) -> T) -> Reply<T> {
+    fn answer<T: Unpin + 'static>(
+        &self,
+        step: Step,
+        read: impl FnOnce(Decision) -> T + Send + Sync + 'static,
+    ) -> Reply<T> {
         self.apply(step).map(read)
     }
 }

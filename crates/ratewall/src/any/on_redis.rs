@@ -6,16 +6,20 @@ use crate::verbs::Verb;
 use crate::{Decision, Decisions, Error, ErrorKind, RedisLimiter, Reply};
 
 pub(super) fn apply(stores: &Stores, redis: &RedisLimiter, step: Step) -> Reply<Decision> {
-    if step.claim.is_some() && !redis.gave(&step) {
+    // Memory also answers that another server's local receipt is spent.
+    if !redis.gave(&step) && (stores.memory.gave(&step) || step.once.is_some()) {
         return Reply::ready(stores.apply_in_memory(step));
     }
+    let is_local = stores.on_store_error == OnStoreError::Local;
+    // A refill that was made locally must not be an error, since each retry would make it again.
+    let is_refill = matches!(step.verb, Verb::Refill(_) | Verb::RefundOldest(_));
+    let falls_back = step.verb.is_request() || (is_local && is_refill);
     // What is done to a key by hand also holds in the next outage.
-    let is_by_hand = !step.verb.is_request() && step.claim.is_none() && step.verb != Verb::Usage;
-    if is_by_hand && stores.on_store_error == OnStoreError::Local {
+    if is_local && !falls_back && step.claim.is_none() && step.verb != Verb::Usage {
         let _ = stores.memory.apply(step);
     }
     let reply = redis.apply(step);
-    if stores.on_store_error == OnStoreError::Deny || !step.verb.is_request() {
+    if stores.on_store_error == OnStoreError::Deny || !falls_back {
         return reply;
     }
     let steps = [(stores.clone(), step)];

@@ -42,7 +42,8 @@ impl Stores {
     /// Why the memory store refused a step.
     #[cold]
     pub(super) fn refusal(&self) -> Error {
-        let full = "the store is full of keys that are still in use; raise max_keys";
+        let full =
+            "the store is full of keys that are still in use; raise max_keys, or the server's --max-keys";
         self.memory.refusing_for().unwrap_or_else(|| Error::new(ErrorKind::StoreFull, full))
     }
 

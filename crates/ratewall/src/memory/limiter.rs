@@ -138,6 +138,12 @@ impl Limiter {
         read(self.apply(step))
     }
 
+    /// Whether the step has no receipt, or one that this limiter honours.
+    #[cfg(feature = "redis")]
+    pub(crate) fn gave(&self, step: &Step) -> bool {
+        step.is_for(self.0.scope)
+    }
+
     /// Starts to bring the steps' states into the CPU's cache.
     #[inline]
     pub(crate) fn prefetch<'a>(steps: impl Iterator<Item = (&'a Self, &'a Step)>) {

@@ -66,7 +66,11 @@ impl RedisLimiter {
         apply::apply(steps.iter().map(|(limiter, step)| (limiter.0.clone(), *step)).collect())
     }
 
-    fn answer<T: Unpin + 'static>(&self, step: Step, read: fn(Decision) -> T) -> Reply<T> {
+    fn answer<T: Unpin + 'static>(
+        &self,
+        step: Step,
+        read: impl FnOnce(Decision) -> T + Send + Sync + 'static,
+    ) -> Reply<T> {
         self.apply(step).map(read)
     }
 

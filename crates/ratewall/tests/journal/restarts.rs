@@ -39,7 +39,7 @@ fn act(random: &mut fastrand::Rng, limiter: &Limiter, receipts: &mut Vec<Receipt
         (..10, Some(receipt)) => limiter.refund(receipt, cost).to_string(),
         (..18, Some(receipt)) => figures(&limiter.settle(receipt, random.bool().then_some(cost))),
         (_, Some(receipt)) => {
-            limiter.renew(receipt).map(|renewed| receipts.push(renewed)).is_some().to_string()
+            limiter.renew(receipt).map(|renewed| receipts.push(renewed)).is_ok().to_string()
         }
         (25, _) => limiter.reset(key).to_string(),
         (26, _) => limiter.reset_limit(key, &limiter.policy().limits()[0]).to_string(),

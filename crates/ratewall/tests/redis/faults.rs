@@ -229,6 +229,18 @@ async fn a_charge_is_counted_locally_though_its_reply_is_dropped() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_refill_that_is_made_locally_says_so_and_need_not_be_retried() {
+    let mut redis = Redis::start();
+    let shared = AnyLimiter::from(limiter(&redis.url(), "10/day token-bucket").await);
+    let local = shared.on_store_error(OnStoreError::Local);
+    redis.kill();
+    assert!(local.check_n("alice", 10).await.unwrap().is_allowed());
+    let refill = local.apply(local.step("alice", ratewall::program::Verb::Refill(3))).await.unwrap();
+    assert_eq!((refill.remaining(), refill.is_degraded()), (3, true));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn too_many_checks_are_an_error_whatever_on_store_error_says() {
     let redis = Redis::start();
     let allow = AnyLimiter::from(limiter(&redis.url(), "1/hour").await).on_store_error(OnStoreError::Allow);

@@ -44,7 +44,7 @@ pub async fn renewing_keeps_a_slot_and_the_charge_beside_it(store: &impl Store) 
             scene.at(seconds(second)).limiter.renew(kept).await.unwrap().expect("its lease was running");
         kept = ratewall::Receipt::from_bytes(renewed.into_bytes());
     }
-    assert!(scene.limiter.renew(lapsed).await.unwrap().is_none());
+    assert!(scene.limiter.renew(lapsed).await.unwrap().is_err());
     assert_eq!(scene.at(seconds(36)).used().await, [1, 41]);
     let _ = scene.limiter.settle(kept, Some(15)).await.unwrap();
     assert_eq!(scene.used().await, [0, 16]);
@@ -63,7 +63,7 @@ pub async fn resetting_another_limit_strands_no_slot_and_a_forgotten_slot_frees_
     let [to_renew, to_settle] = [scene.receipt(1).await.into_bytes(); 2].map(ratewall::Receipt::from_bytes);
     assert!(scene.at(seconds(2)).limiter.reset_limit(Scene::USER, &limits[1]).await.unwrap());
     assert_eq!(scene.send(2).await, 1);
-    assert!(limiter.renew(to_renew).await.unwrap().is_none());
+    assert!(limiter.renew(to_renew).await.unwrap().is_err());
     let _ = limiter.settle(to_settle, None).await.unwrap();
     assert_eq!(scene.used().await, [4, 1]);
 }
@@ -87,7 +87,7 @@ pub async fn the_count_in_flight_never_passes_the_limit_and_returns_to_zero(stor
             let holder = held.swap_remove(random.usize(..held.len()));
             let (was_live, receipt) = (is_live(&holder), holder.0);
             if random.bool() {
-                let renewed = scene.limiter.renew(receipt).await.unwrap();
+                let renewed = scene.limiter.renew(receipt).await.unwrap().ok();
                 assert_eq!(renewed.is_some(), was_live);
                 held.extend(renewed.map(|receipt| (receipt, now)));
             } else {
@@ -99,4 +99,19 @@ pub async fn the_count_in_flight_never_passes_the_limit_and_returns_to_zero(stor
         }
         assert_eq!(scene.used().await, [0]);
     }
+}
+
+pub async fn a_receipt_that_is_renewed_too_late_still_settles_its_cost(store: &impl Store) {
+    let scene = Scene::of(store, "1000/min, 1 concurrent lease 10s").await;
+    let receipt = scene.receipt(500).await;
+    let lapsed = scene.at(seconds(11)).limiter.renew(receipt).await.unwrap().unwrap_err();
+    let _ = scene.limiter.settle(lapsed, Some(200)).await.unwrap();
+    assert_eq!(scene.used().await, [200, 0]);
+}
+
+pub async fn settling_under_other_windows_changes_nothing_and_gives_true_figures(store: &impl Store) {
+    let scene = Scene::of(store, "10/min").await;
+    let other = scene.limiter.with_policy("10/min, 100/hour".parse().unwrap());
+    let next = other.settle(scene.receipt(10).await, Some(0)).await.unwrap();
+    assert_eq!((next.is_allowed(), next.remaining()), (false, 0));
 }

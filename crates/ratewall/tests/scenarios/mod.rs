@@ -67,6 +67,8 @@ macro_rules! scenario_suite {
             in_flight::a_check_takes_one_slot_whatever_its_cost_and_settling_frees_it
             in_flight::only_a_full_refund_frees_a_slot
             in_flight::a_slot_lapses_with_its_lease_and_its_receipt_then_frees_no_other
+            in_flight::a_receipt_that_is_renewed_too_late_still_settles_its_cost
+            in_flight::settling_under_other_windows_changes_nothing_and_gives_true_figures
             in_flight::renewing_keeps_a_slot_and_the_charge_beside_it
             in_flight::resetting_another_limit_strands_no_slot_and_a_forgotten_slot_frees_no_other
             in_flight::the_count_in_flight_never_passes_the_limit_and_returns_to_zero

@@ -102,10 +102,10 @@ impl<F: Framework> Settings<F> {
         key: EncodedKey,
         cost: u64,
     ) -> Result<Admission<F>, Box<Deciding<F>>> {
-        // A check of 0 takes no slot, so a free request that needs one is charged 1 and refunded.
-        let is_free = cost == 0 && plan.leases().is_some();
-        let check = Check { key, cost: cost + u64::from(is_free), is_free };
-        let reply = if self.count_if.is_some() && plan.limiter().policy().block.is_some() {
+        // A check of 0 is a peek, and would take no slot.
+        let verb = if cost == 0 && plan.leases().is_some() { Verb::TakeSlot } else { Verb::Check(cost) };
+        let check = Check { key, verb };
+        let reply = if cost > 0 && self.count_if.is_some() && plan.limiter().policy().block.is_some() {
             lockout::check(plan.limiter(), check.step())
         } else {
             plan.limiter().apply(check.step())

@@ -30,14 +30,12 @@ impl EncodedKey {
 #[derive(Clone, Copy)]
 pub(super) struct Check {
     pub(super) key: EncodedKey,
-    pub(super) cost: u64,
-    /// Whether the charge is to be refunded whatever the response.
-    pub(super) is_free: bool,
+    pub(super) verb: Verb,
 }
 
 impl Check {
     #[inline]
     pub(super) fn step(self) -> Step {
-        self.key.step(Verb::Check(self.cost))
+        self.key.step(self.verb)
     }
 }

@@ -81,7 +81,9 @@ impl<F: Framework> InFlight<F> {
 
     fn count(&self, receipt: Receipt, response: &F::ResponseHead) -> Stage {
         let (limiter, count_if) = (self.plan.limiter(), self.settings.count_if.as_ref());
-        if self.check.is_free || count_if.is_some_and(|counts| !counts(response)) {
+        if receipt.cost() == 0 {
+            Stage::Done
+        } else if count_if.is_some_and(|counts| !counts(response)) {
             Stage::Refunding(limiter.apply(Step::of_receipt(receipt, Verb::RefundKeepingSlot)))
         } else if count_if.is_some() && limiter.policy().block.is_some() {
             Stage::Tallying(lockout::tally(limiter, self.check.step(), receipt.cost()))

@@ -108,8 +108,9 @@ impl Leases {
         for (index, receipt) in due {
             let (leases, reply) = (self.clone(), self.limiter.renew(receipt.duplicate()));
             // After a failure the old receipt may still be good.
-            let on_answer =
-                move |renewed: Result<_, Error>| leases.renewed(index, renewed.unwrap_or(Some(receipt)));
+            let on_answer = move |renewed: Result<_, Error>| {
+                leases.renewed(index, renewed.map_or(Some(receipt), Result::ok))
+            };
             self.limiter.when_answered(reply, on_answer);
         }
     }

@@ -24,6 +24,7 @@ on_each_store! {
     a_silent_handler_and_an_unread_stream_keep_their_slots: "2 concurrent lease 100ms",
     a_request_that_does_not_count_still_holds_its_slot: "1 concurrent, 5/min, block 1h",
     a_free_request_still_holds_its_slot: "1 concurrent, 5/min",
+    a_free_request_uses_no_quota_and_starts_no_block: "5 concurrent, 1/min, block 1h",
     a_shadow_holds_and_frees_slots: "1 concurrent",
     requests_that_end_in_every_way_stay_within_the_limit: "5 concurrent lease 100ms",
 }
@@ -134,6 +135,19 @@ async fn a_request_that_does_not_count_still_holds_its_slot(limiter: AnyLimiter,
 
 async fn a_free_request_still_holds_its_slot(limiter: AnyLimiter, _: ManualClock) {
     holds_a_slot_and_is_refunded(Middleware::per_ip(limiter.clone()).cost(|_| 0), limiter).await;
+}
+
+async fn a_free_request_uses_no_quota_and_starts_no_block(limiter: AnyLimiter, _: ManualClock) {
+    let middleware = Middleware::per_ip(limiter.clone());
+    let (free, paid, gate) = (app(middleware.clone().cost(|_| 0)), app(middleware), Gate::new());
+    let mut held = start(&free, [gate.get("/held")]);
+    gate.until_arrived(1).await;
+    assert_eq!(statuses(&paid, [get("/")]).await, [200]);
+    assert_eq!(statuses(&free, [get("/")]).await, [429]);
+    held.shutdown().await;
+    until_all_free(&limiter).await;
+    let usage = limiter.usage(CLIENT).await.unwrap();
+    assert_eq!((usage.limits()[1].used(), usage.blocked_for()), (1, Duration::ZERO));
 }
 
 async fn a_shadow_holds_and_frees_slots(limiter: AnyLimiter, _: ManualClock) {
