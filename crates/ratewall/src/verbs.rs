@@ -253,7 +253,7 @@ macro_rules! verbs {
 
             /// Forgets what a key has used of the policy's limit that has the algorithm and window of
             /// `limit`, and says whether it had used any. The key's earlier receipts then give nothing
-            /// back to that limit, and still work in the others.
+            /// back to that limit, and still work in the others. Redis honours them for 64 such resets.
             ///
             /// ```
             /// use ratewall::{Limit, Limiter};

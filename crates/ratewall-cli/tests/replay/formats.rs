@@ -224,6 +224,7 @@ fn joined_tables_are_read_if_their_headers_agree() {
         |header: &str| Folder::with_log(format!("time,user,ip\n1,al,192.0.2.1\n{header}\n2,al,192.0.2.1\n"));
     let report = joined("Time,user,IP").json("log --limit 1/min");
     assert_eq!([&report["requests"], &report["files"][0]["skipped"]], [2, 0]);
+    assert_eq!(joined(",time,192.0.2.1").json("log --limit 1/min")["skipped"], 1);
     assert!(
         joined("time,ip,user").error("log --limit 1/min").contains("line 3: this header has other columns")
     );

@@ -135,3 +135,22 @@ fn an_address_is_found_behind_whatever_a_tool_has_put_before_it() {
     let name = "host-192.0.2.1.example.com";
     assert_eq!(Folder::with_log(combined(name, 0, "GET /")).keys("log --limit 1/min"), [name]);
 }
+
+#[test]
+fn a_key_that_starts_as_greps_prefixes_do_stays_whole_under_a_pattern() {
+    for keys in [["acme.com:al", "beta.com:al"], ["17:al", "18:al"]] {
+        let log = keys.map(|key| format!("{key}|1706702400\n")).concat();
+        assert_eq!(Folder::with_log(log).keys("log --limit 1/min --pattern $user|$time --key user"), keys);
+    }
+}
+
+#[test]
+fn an_ipv6_address_is_told_from_a_lines_number() {
+    let keys = |clients: [&str; 2]| {
+        Folder::with_log(clients.map(|client| combined(client, 0, "GET /")).concat())
+            .keys("log --limit 1/min")
+    };
+    assert_eq!(keys(["2001:db8::1, 127.0.0.1"; 2]), ["2001:db8::"; 2]);
+    assert_eq!(keys(["1:2001:db8::1", "2:2001:db8::1"]), ["2001:db8::"; 2]);
+    assert_eq!(keys(["0:0:0:0:0:0:0:1"; 2]), keys(["::1"; 2]));
+}

@@ -156,6 +156,10 @@ impl Store {
     #[cold]
     fn tidy_next_shard(&self, now: Micros) {
         let next = self.next_to_tidy.load(Relaxed);
+        if next == 0 {
+            // The round is timed from here, however long ago it fell due.
+            self.tidy_at.store(now, Relaxed);
+        }
         let Some(shard) = self.shards.get().and_then(|shards| shards.get(next)) else {
             self.spent.try_lock().iter_mut().for_each(|spent| spent.sweep(now));
             self.next_to_tidy.store(0, Relaxed);

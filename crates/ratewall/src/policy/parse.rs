@@ -110,17 +110,26 @@ impl<'a> Parser<'a> {
         let whole = self.text.number(ANY_GROUPS).ok_or_else(|| self.expected("a count", "10/min"))?;
         let fraction = self.text.fraction(whole);
         let (count, denominator) = fraction.unwrap_or((whole, 1));
-        let scale = [("k", 1000), ("m", 1_000_000)].into_iter().find(|(suffix, _)| self.text.word(suffix));
+        let scale = self.scale();
+        let count = scale.map_or(count, |scale| count.saturating_mul(scale) / denominator);
         self.rate = Limit::per_minute(0).with_count(count.min(MAX_COUNT)).unwrap_or(self.rate);
         self.rate = self.period()?;
-        if let Some((_, scale)) = scale {
-            let in_full = self.rate.with_count(count.saturating_mul(scale) / denominator);
-            return Err(mistake("write the count in digits alone", in_full.unwrap_or(self.rate)));
+        if scale.is_some() {
+            return Err(mistake("write the count in digits alone", self.rate));
         } else if fraction.is_some() {
             return Err(self.fractional_count(denominator));
         }
         self.rate = self.rate.with_count(count).map_err(|error| mistake(error, self.rate))?;
         if self.rate.is_concurrent() { Ok(self.rate) } else { self.options() }
+    }
+
+    /// What the `k` of `1k/min`, or an `M`, stands for.
+    fn scale(&mut self) -> Option<u64> {
+        let mut after = self.text;
+        let (_, scale) =
+            [("k", 1000), ("m", 1_000_000)].into_iter().find(|(suffix, _)| after.word(suffix))?;
+        ({ after }.slash() || { after }.word("concurrent")).then(|| self.text = after)?;
+        Some(scale)
     }
 
     /// `self.rate` has the count without its decimal point.
@@ -193,7 +202,7 @@ impl<'a> Parser<'a> {
             };
             return Err(self.expected("a unit (ms, s, min, hour, day or week)", nearest(meant)));
         };
-        if let Some(more) = std::iter::from_fn(|| self.further_span()).reduce(Micros::saturating_add) {
+        if let Some(more) = std::iter::from_fn(|| self.further_span(unit)).reduce(Micros::saturating_add) {
             let sum = (units.saturating_mul(unit) / denominator).saturating_add(more);
             return Err(mistake(format!("give the {name} in one unit"), with_length(sum)));
         }
@@ -208,10 +217,10 @@ impl<'a> Parser<'a> {
         UNITS.into_iter().find(|(_, spellings)| self.unit_word(spellings)).map(|(unit, _)| unit)
     }
 
-    /// As the `30m` of `1h30m`.
-    fn further_span(&mut self) -> Option<Micros> {
+    /// As the `30m` of `1h30m`, in a smaller unit than the `first`.
+    fn further_span(&mut self, first: Micros) -> Option<Micros> {
         let mut after = *self;
-        let length = after.text.number(0)?.saturating_mul(after.unit()?);
+        let length = after.text.number(0)?.saturating_mul(after.unit().filter(|&unit| unit < first)?);
         *self = after;
         Some(length)
     }

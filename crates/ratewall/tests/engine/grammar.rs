@@ -142,6 +142,9 @@ fn a_hint_keeps_the_writers_numbers() {
         ("1k/min", "try \"1000/min\""),
         ("1.5M per month", "try \"1500000/month\""),
         ("10/day Asia/Tokyo", "try \"10/day calendar Asia/Tokyo\""),
+        ("1k/1h30m", "try \"1000/90min\""),
+        ("10min", "found \"min\"; try \"10/min\""),
+        ("10/min 100 hour", "try \"10/min\""),
         ("10/1h30m", "try \"10/90min\""),
         ("10/min, block 1 hour 1 min 1 s", "try \"10/min, block 3661s\""),
     ] {

@@ -181,6 +181,18 @@ fn idle_keys_go_even_when_no_new_key_comes() {
 }
 
 #[test]
+fn a_busy_limiter_tidies_every_ten_seconds_however_long_it_was_idle() {
+    let (limiter, clock) = on_manual_clock("1/s");
+    for _ in 0..2 {
+        clock.advance(1000 * MINUTE);
+        assert_eq!(allowed(&limiter, 0..5000), 5000);
+        clock.advance(MINUTE / 6);
+        assert_eq!((0..2000).filter(|_| limiter.check(0).is_allowed()).count(), 1);
+        assert_eq!(limiter.key_count(), 1);
+    }
+}
+
+#[test]
 fn the_keys_of_a_policy_that_is_gone_go_too() {
     let (old, clock) = on_manual_clock("1/min");
     assert_eq!(allowed(&old, 0..5000), 5000);

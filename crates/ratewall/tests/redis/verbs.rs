@@ -224,3 +224,16 @@ async fn a_waiter_that_goes_away_while_redis_decides_is_refunded() {
     let next = limiter.wait("alice", 1, 10 * SECOND).await.unwrap();
     assert_eq!((next.is_allowed(), next.standings()[1].used()), (true, 1));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_key_goes_once_its_limit_and_its_block_are_reset() {
+    let redis = Redis::start();
+    let limiter = crate::limiter(&redis.url(), "10/min").await;
+    assert!(limiter.check("alice").await.unwrap().is_allowed());
+    let key = crate::only_key(&redis);
+    drop(limiter.block("alice", std::time::Duration::from_secs(86_400)).await.unwrap());
+    assert!(limiter.reset_limit("alice", &ratewall::Limit::per_minute(10)).await.unwrap());
+    assert!(limiter.unblock("alice").await.unwrap());
+    assert!(redis.run::<i64>(&format!("PTTL {key}")) <= 1);
+}

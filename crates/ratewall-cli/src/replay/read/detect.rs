@@ -86,7 +86,8 @@ fn by_pattern(
 ) -> anyhow::Result<Format> {
     let matchers = [Matcher::new(pattern, fields)];
     let votes = |text| readable_lines(text, &matchers, fields, true, args);
-    let (wrappers, _) = candidates.iter().max_by_key(|(_, text)| votes(text)).expect("the text as it is");
+    let best = candidates.iter().max_by_key(|(wrappers, text)| (votes(text), !wrappers.is_doubtful));
+    let (wrappers, _) = best.expect("the text as it is");
     Ok(Format::of_patterns("log", wrappers, vec![pattern.clone()]))
 }
 

@@ -173,7 +173,9 @@ impl Reader<'_> {
             }
         }
         if summary.time_field.is_none() {
-            let is_value = |name: &String| TimeParser::new(self.args).is_time(name.as_bytes());
+            // A shorter number may be a column's name, such as a year.
+            let is_value =
+                |name: &String| name.len() >= 8 && TimeParser::new(self.args).is_time(name.as_bytes());
             if summary.field_names.iter().any(is_value) {
                 bail!(
                     "its first row holds values, where the header should be; grep drops a header, and sort moves it"

@@ -11,6 +11,8 @@ use super::source::Chunk;
 use super::wrapper::Wrappers;
 use super::{json_lines, table, w3c};
 
+/// How many cells of a row are looked for in the header, which bounds the time that a very wide file takes.
+const SEARCHED_COLUMNS: usize = 16;
 const MISFIT: Problem = Problem::Unreadable("it does not fit the format");
 
 pub struct Format {
@@ -79,16 +81,16 @@ impl Format {
             &Layout::Csv { delimiter, header_line } => {
                 let columns = names.iter().map(|name| fields.uses(name)).collect_vec();
                 let time_column = fields.best(TIME, names);
+                let plain_names = names.iter().map(|name| plain(name)).collect_vec();
                 table::for_each_row(&chunk, delimiter, |number, cells| {
                     if number <= header_line {
                         return Ok(());
                     }
                     // Files that were joined keep their headers.
                     if let Some(header) =
-                        cells.as_ref().ok().and_then(|cells| header_in(cells, time_column, fields))
+                        cells.as_ref().ok().and_then(|cells| header_in(cells, time_column, &plain_names))
                     {
-                        let is_same =
-                            header.iter().map(|name| plain(name)).eq(names.iter().map(|name| plain(name)));
+                        let is_same = header == plain_names;
                         ensure!(
                             is_same,
                             "line {number}: this header has other columns; give each file by itself"
@@ -102,14 +104,18 @@ impl Format {
     }
 }
 
-/// The names in a row that has no time, but names a time field.
+/// The plain names in a row that has no time, but has the time column's name and one more of `names`.
 #[inline]
-fn header_in(cells: &[&[u8]], time_column: Option<usize>, fields: &Fields) -> Option<Vec<String>> {
+fn header_in(cells: &[&[u8]], time_column: Option<usize>, names: &[String]) -> Option<Vec<String>> {
     if cells.get(time_column?).is_some_and(|time| time.iter().any(u8::is_ascii_digit)) {
         return None;
     }
-    let names = cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect_vec();
-    fields.best(TIME, &names).map(|_| names)
+    let own = cells.iter().map(|cell| plain(&String::from_utf8_lossy(cell))).collect_vec();
+    let time = &names[time_column?];
+    let has_more = || {
+        own.iter().take(SEARCHED_COLUMNS).any(|name| !name.is_empty() && name != time && names.contains(name))
+    };
+    (own == names || (own.contains(time) && has_more())).then_some(own)
 }
 
 fn fill(row: &mut Row, columns: &[Uses], cells: &[&[u8]]) -> Result<(), Problem> {

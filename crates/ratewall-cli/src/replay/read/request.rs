@@ -35,7 +35,10 @@ pub fn client<'a>(row: &'a Row, fields: &Fields, clients: &ClientAddress) -> Opt
 /// No host name ends in an address, so what comes before one was put there by a tool such as `grep -C` or `cat -n`.
 #[inline]
 fn without_prefix(peer: Client<'_>) -> Client<'_> {
+    /// More than any address takes, with its port and the separator before it.
+    const LONGEST: usize = 64;
     let Client::Name(name) = peer else { return peer };
+    let name = &name[name.len().saturating_sub(LONGEST)..];
     let mut ends =
         memchr3_iter(b':', b'-', b'\t', name).map(|separator| Client::parse(&name[separator + 1..]));
     ends.find(|end| matches!(end, Client::Address(_))).unwrap_or(peer)

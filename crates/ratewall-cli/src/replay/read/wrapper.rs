@@ -6,7 +6,6 @@ use memchr::{memchr, memmem};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::request::is_addresses;
 use super::source::{Chunk, VOTING_LINES};
 
 const ESCAPE: u8 = 0x1b;
@@ -18,14 +17,16 @@ const MAX_PREFIXES: usize = 5;
 /// Gives what follows the prefix, if the line starts with it.
 type Prefix = fn(&[u8]) -> Option<&[u8]>;
 /// Those that start with a time come before the time alone.
-const PREFIXES: [Prefix; 8] =
-    [compose, kubectl, container_runtime, syslog, new_syslog, timestamp, file_name, line_number];
+const PREFIXES: [Prefix; 6] = [compose, kubectl, container_runtime, syslog, new_syslog, timestamp];
+/// These could as well be the start of a key, such as `acme.com:alice`.
+const DOUBTFUL_PREFIXES: [Prefix; 2] = [file_name, line_number];
 
 #[derive(Clone, Default)]
 pub struct Wrappers {
     is_docker_json: bool,
     /// Outermost first.
     prefixes: Vec<Prefix>,
+    pub is_doubtful: bool,
 }
 
 impl Wrappers {
@@ -37,13 +38,15 @@ impl Wrappers {
         let (mut wrappers, mut candidates) = (Self { is_docker_json, ..Self::default() }, Vec::new());
         loop {
             let text = wrappers.unwrap(sample.clone());
-            // An IPv6 address starts as a line's number does.
-            let is_usual = |prefix: &Prefix| {
-                text.has_mostly(|line| prefix(line).is_some() && !is_addresses(word(line).0))
-            };
-            let next = PREFIXES.into_iter().find(is_usual).filter(|_| wrappers.prefixes.len() < MAX_PREFIXES);
+            let is_usual =
+                |prefix: &Prefix| text.has_mostly(|line| prefix(line).is_some() && !starts_as_ipv6(line));
+            let sure = PREFIXES.into_iter().find(is_usual);
+            let next = sure.or_else(|| DOUBTFUL_PREFIXES.into_iter().find(is_usual));
             candidates.push((wrappers.clone(), text));
-            let Some(next) = next else { return candidates };
+            let Some(next) = next.filter(|_| wrappers.prefixes.len() < MAX_PREFIXES) else {
+                return candidates;
+            };
+            wrappers.is_doubtful |= sure.is_none();
             wrappers.prefixes.push(next);
         }
     }
@@ -120,6 +123,13 @@ fn file_name(line: &[u8]) -> Option<&[u8]> {
 fn line_number(line: &[u8]) -> Option<&[u8]> {
     let (number, rest) = before_colon(line, u8::is_ascii_digit)?;
     (!number.is_empty() && !matches!(rest, [b'0'..=b'5', b'0'..=b'9', b':' | b' ', ..])).then_some(rest)
+}
+
+/// Whether what could be a line's number is likelier to be the first group of an address.
+fn starts_as_ipv6(line: &[u8]) -> bool {
+    let Some((first, rest)) = before_colon(line, u8::is_ascii_digit) else { return false };
+    let is_usual = matches!(first, [b'2' | b'3', _, _, _] | [b'0', ..]) || line.starts_with(b"64:ff9b:");
+    first.is_empty() || (is_usual && before_colon(rest, u8::is_ascii_hexdigit).is_some())
 }
 
 /// What is on each side of a colon, if only bytes that `is_such` come before it.

@@ -65,6 +65,7 @@ function extras()
 
   -- Returns `value` without a state, and 1 if that state was in use.
   function extra.clear(key, value, tag, now)
+    local BLOCK_TAG = (2 ^ 36 + 16) * 256 + 3
     local kept, was_used, ends, place = '', 0, 0, 7
     while place <= #value do
       local own_tag, length, from = unpack_from('<I6I3', value, place)
@@ -75,7 +76,9 @@ function extras()
         local own_end = expiry(value, own_tag, from)
         -- Later charges can keep a bucket from filling, and it then takes a refund for a whole window.
         if own_tag % 256 == 5 and own_end > now then own_end = math.max(own_end, now + (own_tag - 5) / 256 * 1000) end
-        kept, ends = kept .. sub(value, place, from + length - 1), math.max(ends, own_end)
+        -- No receipt depends on a block or a waiter's claim.
+        if own_tag ~= BLOCK_TAG and own_tag < 2 ^ 47 then ends = math.max(ends, own_end) end
+        kept = kept .. sub(value, place, from + length - 1)
       end
       place = from + length
     end
