@@ -136,7 +136,8 @@ impl<'a> Decoder<'a> {
     /// Also returns the record's store number. `numbers` is room to work in.
     pub(super) fn new(record: &'a [u8], numbers: &'a mut Vec<u64>) -> Option<(u64, Self)> {
         let mut decoder = Self { rest: record, numbers };
-        Some((decoder.number()?, decoder))
+        // Each new store takes the next number, so there must be some left.
+        Some((decoder.number().filter(|&store| store < 1 << 63)?, decoder))
     }
 
     pub(super) fn is_done(&self) -> bool {

@@ -139,3 +139,14 @@ fn a_link_to_a_missing_journal_is_not_taken_for_an_empty_folder() {
     assert!(error.ends_with("journal is a link to a file that is missing"), "{error}");
     assert!(journal.is_symlink());
 }
+
+#[test]
+fn a_store_number_that_leaves_none_for_the_next_stops_the_start() {
+    let name = [&[0xff; 9][..], &[1, 2, 1, b'P']].concat();
+    let checksum = twox_hash::XxHash3_64::oneshot(&name) as u32;
+    let record = [&(name.len() as u32).to_le_bytes()[..], &checksum.to_le_bytes(), &name].concat();
+    let file = [&history(0).0[..HEADER], &record].concat();
+    let mut file = flushed_to(file.len(), file);
+    file.copy_within(40..48, 32);
+    assert!(refusal(&[("journal", &file)]).contains("damaged"));
+}
