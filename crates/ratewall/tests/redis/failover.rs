@@ -132,6 +132,33 @@ fn a_planned_sentinel_failover_loses_nothing_though_its_leader_stalls_after_the_
 
 #[test]
 #[ignore = "needs redis-server"]
+fn a_planned_failover_to_a_replica_that_is_not_waited_for_loses_nothing_after_the_promotion() {
+    let (servers, runtime) = (RedisSentinel::start(), Runtime::new().unwrap());
+    let (sentinel, replica) = (&servers.sentinels[0], &servers.replicas[0]);
+    let store = runtime.block_on(RedisStore::builder(&servers.url()).timeout(TIMEOUT / 5).connect()).unwrap();
+    let limiter = store.limiter("api", format!("{LIMIT}/hour").parse().unwrap());
+    let is_admitted = |key| runtime.block_on(limiter.check(key)).is_ok_and(|decision| decision.is_allowed());
+    assert!(runtime.block_on(recovered(async || limiter.check("bob").await)).is_allowed());
+    replica.process.signal("STOP");
+    eventually("the replica is no longer waited for", || is_admitted("bob"));
+    begin_failover(sentinel);
+    eventually("the Sentinel has ordered the promotion", || {
+        let state = sentinel.run::<Vec<String>>("SENTINEL MASTER main");
+        !state.iter().any(|word| ["wait_start", "select_slave", "send_slaveof_noone"].contains(&&**word))
+    });
+    replica.process.signal("CONT");
+    eventually("the replica has left", || servers.primary.info("connected_slaves") == "0");
+    let mut admitted = 0;
+    eventually("the replica has taken over", || {
+        admitted += u64::from(is_admitted("alice"));
+        calls_of(replica, "time") > 3
+    });
+    let used = LIMIT - runtime.block_on(recovered(async || limiter.peek("alice").await)).remaining();
+    assert!(used >= admitted, "{used} used, {admitted} admitted");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn a_client_that_starts_during_a_sentinel_failover_loses_nothing() {
     let servers = RedisSentinel::start();
     begin_failover(&servers.sentinels[0]);
@@ -171,6 +198,20 @@ fn a_replica_that_hangs_or_dies_fails_no_call_and_is_waited_for_again_when_it_is
     begin_failover(&servers.sentinels[0]);
     load.await_takeover(&servers.replicas);
     load.assert_nothing_lost();
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_frozen_host_with_a_replica_and_a_sentinel_fails_no_call_when_the_replica_is_dropped() {
+    let servers = RedisSentinel::with(1, 3);
+    let load = Load::start(&servers.url(), TIMEOUT / 2);
+    [&servers.replicas[0], &servers.sentinels[2]].iter().for_each(|frozen| frozen.process.signal("STOP"));
+    let lag = || servers.primary.info("slave0").rsplit('=').next().unwrap().parse::<u64>().unwrap();
+    eventually("the replica has long been silent", || lag() > 6);
+    load.await_progress();
+    servers.primary.run::<()>("CLIENT KILL TYPE replica");
+    load.await_progress();
+    assert_eq!(load.assert_nothing_lost(), 0);
 }
 
 /// Three primaries, and as the last node a replica of the one that holds the load's key, whose index is returned.

@@ -25,6 +25,19 @@ impl Info {
         self.field("connected_slaves")?.parse().ok()
     }
 
+    /// How many of its replicas have been heard from in the last five seconds.
+    pub(super) fn live_replica_count(&self) -> usize {
+        let lags = self
+            .0
+            .lines()
+            .filter(|line| line.starts_with("slave"))
+            .filter_map(|line| line.split_once(",lag="));
+        lags.filter(|(_, lag)| {
+            lag.split(',').next().and_then(|lag| lag.parse().ok()).is_none_or(|lag: u64| lag <= 5)
+        })
+        .count()
+    }
+
     /// Refuses a server that would evict keys. Ours all expire, so the `volatile` policies reach them too.
     pub(super) fn check_eviction(&self, node: &Node) -> Result<(), Error> {
         let can_fill = self.field("maxmemory") != Some("0");

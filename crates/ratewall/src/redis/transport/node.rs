@@ -89,9 +89,18 @@ impl Node {
         is_replaced
     }
 
+    /// Whether it was last known to have more than `count` replicas that could take its place.
+    pub(super) fn has_more_replicas_than(&self, count: usize) -> bool {
+        !self.deployment.topology.is_standalone() && self.replicas_known.load(Relaxed) > count
+    }
+
     /// Notes that it has had at least this many replicas.
     pub(super) fn note_replicas(&self, count: usize) {
         self.replicas_known.fetch_max(count, Relaxed);
+    }
+
+    pub(super) fn forget_replicas_beyond(&self, count: usize) {
+        self.replicas_known.fetch_min(count, Relaxed);
     }
 
     pub(super) fn failing_over(&self) -> Error {

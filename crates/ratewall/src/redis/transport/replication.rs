@@ -3,6 +3,9 @@
 //! A round ends with a `WAIT` for all the replicas that are in step, since any of them may be
 //! promoted. When one does not acknowledge, either it has been promoted, and the round's charges
 //! may be lost, or it has died or hung, and they are safe. Only the topology can say which.
+//!
+//! A replica that lags is not waited for, but it too may be promoted. It then leaves its primary, so
+//! while one lags, a round also ends by counting the replicas.
 
 use std::time::Duration;
 
@@ -24,6 +27,34 @@ const WRITE: &str = "redis.call('SET', KEYS[1], '') return redis.call('DEL', KEY
 
 pub(super) fn wait(replicas: usize, timeout: Duration) -> Cmd {
     redis::cmd("WAIT").arg(replicas).arg(timeout.as_millis().max(1) as u64).take()
+}
+
+pub(super) fn count_connected() -> Cmd {
+    redis::cmd("INFO").arg("replication").take()
+}
+
+/// Whether a round may be answered, given the `outcome` of its [`count_connected`].
+pub(super) async fn confirm_none_promoted(
+    node: &Node,
+    connection: &Connection,
+    outcome: Option<Outcome>,
+) -> Result<(), Error> {
+    let info = Info::new(outcome.and_then(Result::ok).unwrap_or(Value::Nil));
+    let Some(connected) = info.replica_count() else { return Ok(()) };
+    if !node.has_more_replicas_than(connected) {
+        // A replica that has long been silent will be dropped one day, and that is no sign of a failover.
+        node.forget_replicas_beyond(info.live_replica_count());
+    } else if node.is_being_replaced(Some(connected)).await {
+        return Err(give_up(node, connection));
+    }
+    Ok(())
+}
+
+/// Stops using a primary that is being replaced.
+fn give_up(node: &Node, connection: &Connection) -> Error {
+    connection.retire();
+    node.set_health(Err(node.failing_over()));
+    node.failing_over()
 }
 
 /// The replicas of one primary.
@@ -62,9 +93,7 @@ impl Replicas {
             }
             _ => {}
         }
-        connection.retire();
-        node.set_health(Err(node.failing_over()));
-        Err(node.failing_over())
+        Err(give_up(node, connection))
     }
 
     /// Counts each replica in as soon as it has caught up, on a connection that no round needs. Never returns.
@@ -90,7 +119,7 @@ impl Replicas {
 
 /// How many replicas the primary has, if it says.
 async fn connected_to(primary: &Connection) -> Option<usize> {
-    Info::new(primary.query(&redis::cmd("INFO")).await.ok()?.ok()?).replica_count()
+    Info::new(primary.query(&count_connected()).await.ok()?.ok()?).replica_count()
 }
 
 /// Waits until more than `in_step` replicas keep up, and says how many do.
@@ -112,7 +141,9 @@ async fn more_in_step(node: &Node, in_step: usize, is_one_missing: bool) -> Resu
     loop {
         let started = Instant::now();
         // Without a new write, a replica that has hung would count for what it acknowledged before.
-        if acknowledgements(is_one_missing, WATCH_PERIOD).await? > in_step {
+        let acknowledged = acknowledgements(is_one_missing, WATCH_PERIOD).await?;
+        node.note_replicas(acknowledged);
+        if acknowledged > in_step {
             // A replica that is slower than this would soon be counted out again.
             let prompt = acknowledgements(true, node.deployment.patience() / 2).await?;
             if prompt > in_step {

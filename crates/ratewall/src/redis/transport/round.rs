@@ -82,10 +82,17 @@ async fn exchange(node: &Node, link: &Link, batches: Vec<Batch>, is_retry: bool)
     let ((mut commands, layouts), connection) =
         (script_calls(node, link, &batches, is_retry), &link.connection);
     let (replicas_wanted, patience) = (link.replicas_in_step(), node.deployment.patience());
+    if replicas_wanted > 0 {
+        commands.add_command(replication::wait(replicas_wanted, patience));
+    }
+    let has_laggard =
+        link.replicas.is_some() && link.answers_info && node.has_more_replicas_than(replicas_wanted);
+    if has_laggard {
+        commands.add_command(replication::count_connected());
+    }
     let sent = if replicas_wanted == 0 {
         connection.send(&commands).await
     } else {
-        commands.add_command(replication::wait(replicas_wanted, patience));
         replication::on_time(connection, patience, connection.send(&commands)).await
     };
     let mut outcomes = match sent {
@@ -103,12 +110,15 @@ async fn exchange(node: &Node, link: &Link, batches: Vec<Batch>, is_retry: bool)
             Err(reply) => redirect_or_fail(node, link, batch, reply),
         }
     }
-    let kept = match &link.replicas {
+    let mut kept = match &link.replicas {
         Some(replicas) if replicas_wanted > 0 => {
             replicas.confirm(node, connection, replicas_wanted, outcomes.next()).await
         }
         _ => Ok(()),
     };
+    if has_laggard && kept.is_ok() {
+        kept = replication::confirm_none_promoted(node, connection, outcomes.next()).await;
+    }
     for (batch, answers) in ran {
         match (&kept, answers) {
             (Ok(()), Some(answers)) => {
