@@ -176,6 +176,39 @@ async fn the_first_secret_offered_is_everyones_and_a_foreign_value_is_left_alone
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_secret_may_be_any_bytes() {
+    let redis = Redis::start();
+    let store = patient(&redis.url()).connect().await.unwrap();
+    for secret in (0..=u8::MAX).map(|byte| [byte; 16]) {
+        redis.run::<()>("DEL rw:secret");
+        assert_eq!(store.share_secret(secret).await, Ok(secret));
+        assert_eq!(store.share_secret([7; 16]).await, Ok(secret));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_foreign_value_that_looks_like_an_answer_fails_only_its_own_call() {
+    let redis = Redis::start();
+    let store = patient(&redis.url()).connect().await.unwrap();
+    let limiter = store.limiter("api", "1000/hour".parse().unwrap());
+    let _ = limiter.check("spoilt").await.unwrap();
+    let [spoilt]: [String; 1] = redis.run("KEYS rw:api:*");
+    for zeros in [1, 20, 33, 49] {
+        for key in ["rw:secret", &spoilt] {
+            redis.run::<()>(&format!("SET {key} {}", "\0".repeat(zeros)));
+        }
+        let (secret, usage) = (store.share_secret([1; 16]), limiter.usage("spoilt"));
+        let (check, neighbour) = (limiter.check("spoilt"), limiter.check("neighbour"));
+        assert_eq!(secret.await.unwrap_err().kind(), ErrorKind::UnreadableValue);
+        assert_eq!(usage.await.unwrap_err().kind(), ErrorKind::UnreadableValue);
+        assert_eq!(check.await.unwrap_err().kind(), ErrorKind::UnreadableValue);
+        assert!(neighbour.await.unwrap().is_allowed());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn checks_of_a_hot_key_share_one_write_and_each_has_its_own_figures() {
     let redis = Redis::start();
     let limiter = limiter(&redis.url(), "30/hour, block 2h").await;

@@ -86,7 +86,8 @@ for place = first_step, last_step, 7 do
       halted_at, answers[count] = count, extras().failure(failure, value)
     else
       if mode == ID or not value then value = '' end
-      local has_news = admitted and (admitted ~= times or now ~= clock or given > 0 or report ~= '')
+      -- A secret is any bytes, so sent alone it could start with the zero that announces news.
+      local has_news = admitted and (admitted ~= times or now ~= clock or given > 0 or report ~= '' or mode == SHARE_SECRET)
       answers[count] = has_news and pack('<Bdddd', 0, admitted, now, given, #report) .. report .. value or value
     end
   end
