@@ -31,6 +31,7 @@ mod receipt;
 #[cfg(feature = "redis")]
 mod redis;
 mod reply;
+mod scopes;
 mod standing;
 mod step;
 mod usage;

@@ -18,8 +18,8 @@ const COST_BITS: u32 = 40;
 
 /// Proof that an allowed check was charged. Refunding or settling consumes it, so it counts at most once.
 ///
-/// It is honoured by a limiter that has the same store, algorithms and windows
-/// as the one that gave it. Counts may differ.
+/// It is honoured by the limiter that gave it, and by the plans that `with_policy` makes on the same
+/// store. Under another plan it gives back only to the limits that both have.
 ///
 /// ```
 /// use ratewall::{Limit, Limiter};

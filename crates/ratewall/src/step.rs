@@ -29,6 +29,8 @@ pub struct Step {
     pub(crate) anchor: Option<Anchor>,
     /// The charge that the verb is about, if it came from a receipt.
     pub(crate) claim: Option<Claim>,
+    /// A bit for each limit that the charge was not made in, because another plan made it.
+    uncharged: u8,
     pub(crate) once: Option<u128>,
     /// Who is making the check, if it takes turns with the waiters of other processes.
     #[cfg_attr(not(feature = "redis"), expect(dead_code))]
@@ -58,8 +60,11 @@ pub(crate) fn needs<'a>(
             *need = step.verb.need(limit);
             if !is_alone {
                 let sum = sums.entry((store, step.key, limit.track())).or_default();
-                *sum = sum.saturating_add(*need);
-                *need = *sum;
+                *need = sum.saturating_add(*need);
+                // What costs nothing leaves the room that it asks for to the later steps.
+                if step.verb != Verb::Peek(0) {
+                    *sum = *need;
+                }
             }
         }
         needs
@@ -86,11 +91,12 @@ impl Step {
     #[inline]
     pub(crate) fn new(key: StoredKey, verb: Verb) -> Self {
         let verb = match verb {
-            Verb::Check(0) | Verb::Peek(0) | Verb::Charge(0) => Verb::Peek(1),
+            Verb::Check(0) | Verb::Charge(0) => Verb::Peek(0),
             verb => verb,
         };
         let starts_block = matches!(verb, Verb::Check(_));
-        Self { key, verb, starts_block, stagger: 0, anchor: None, claim: None, once: None, waiter: None }
+        let (anchor, claim, once, waiter) = (None, None, None, None);
+        Self { key, verb, starts_block, stagger: 0, anchor, claim, uncharged: 0, once, waiter }
     }
 
     /// With what the policy's staggered windows, if it has any, need to know of the key.
@@ -144,22 +150,31 @@ impl Step {
         if let (Verb::Check(cost), true) = (self.verb, is_plain) { Some(cost) } else { None }
     }
 
-    /// Whether a limiter with this scope may apply it. Another limiter's receipt is worthless.
+    /// Whether its receipt, if it has one, came from a limiter with this scope.
     #[inline]
     pub(crate) fn is_for(&self, scope: u64) -> bool {
         self.claim.is_none_or(|claim| claim.scope == scope)
     }
 
-    /// The step that a limiter with this scope applies.
-    #[inline]
-    pub(crate) fn within(self, scope: u64) -> Self {
-        if self.is_for(scope) { self } else { Self { verb: Verb::Usage, ..self } }
+    /// For a receipt of another plan, which has nothing to get back from the limits at these bits.
+    pub(crate) fn uncharged_in(self, uncharged: u8) -> Self {
+        Self { uncharged, ..self }
+    }
+
+    /// For a receipt of another limiter, which changes nothing.
+    pub(crate) fn void(self) -> Self {
+        Self { verb: Verb::Usage, ..self }
     }
 
     /// What it does to the limit at `position` in the policy.
     #[inline(always)]
     pub(crate) fn effect(&self, position: usize, limit: &Limit) -> Effect {
-        self.verb.effect(position, limit, self.claim.unwrap_or_default())
+        match self.verb.effect(position, limit, self.claim.unwrap_or_default()) {
+            Effect::Refund { .. } | Effect::Renew { .. } if self.uncharged >> position & 1 == 1 => {
+                Effect::Keep
+            }
+            effect => effect,
+        }
     }
 
     #[inline]

@@ -72,7 +72,8 @@ impl Verb {
     #[inline]
     pub(crate) fn need(self, limit: &Limit) -> u64 {
         match self {
-            Self::Check(cost) | Self::Peek(cost) => limit.need(cost),
+            Self::Check(cost) => limit.need(cost),
+            Self::Peek(cost) => limit.need(cost.max(1)),
             Self::TakeSlot => 1,
             _ => 0,
         }

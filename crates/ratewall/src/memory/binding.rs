@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::change::Recorder;
 use super::store::Store;
 use super::track::Track;
+use crate::step::Step;
 use crate::{Limit, Policy};
 
 pub(super) struct Binding {
@@ -34,7 +35,14 @@ impl Binding {
             _ => None,
         };
         let is_staggered = policy.limits().iter().any(Limit::is_staggered);
-        Self { scope: store.scope(&policy), policy, tracks, single, store, is_staggered, recording }
+        let scope = store.scope(&policy);
+        store.scopes.add(scope, &policy);
+        Self { scope, policy, tracks, single, store, is_staggered, recording }
+    }
+
+    /// The step as it applies here, unless it has another limiter's receipt.
+    pub(super) fn honour(&self, step: Step) -> Option<Step> {
+        self.store.scopes.honour(step, self.scope, &self.policy)
     }
 
     pub(super) fn carries_on(&self) -> bool {

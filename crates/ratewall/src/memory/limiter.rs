@@ -104,7 +104,7 @@ impl Limiter {
         }
         match step.as_plain_check() {
             Some(cost) => shortcut::check(&self.0, step.key, cost, None),
-            None => transaction::apply(&self.0, &step.within(self.0.scope)),
+            None => transaction::apply(&self.0, &{ step }),
         }
     }
 
@@ -141,7 +141,7 @@ impl Limiter {
     /// Whether the step has no receipt, or one that this limiter honours.
     #[cfg(feature = "redis")]
     pub(crate) fn gave(&self, step: &Step) -> bool {
-        step.is_for(self.0.scope)
+        self.0.honour(*step).is_some()
     }
 
     /// Starts to bring the steps' states into the CPU's cache.

@@ -18,7 +18,7 @@ pub(super) fn apply(binding: &Binding, recording: &Recording, step: &Step) -> De
     let key = step.key;
     let decision = match step.as_plain_check() {
         Some(cost) => shortcut::check(binding, key, cost, Some(&*recording.recorder)),
-        None => transaction::apply(binding, &step.within(binding.scope)),
+        None => transaction::apply(binding, step),
     };
     if had_failed || is_unrecorded(binding, step) { unrecorded(binding, decision) } else { decision }
 }

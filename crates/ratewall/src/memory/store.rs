@@ -20,6 +20,7 @@ use crate::clock::{Clock, Micros};
 use crate::key::StoredKey;
 use crate::policy::TrackId;
 use crate::policy::span::{MILLISECOND, SECOND};
+use crate::scopes::Scopes;
 use crate::wait::Lines;
 use crate::{Key, Policy};
 
@@ -53,6 +54,7 @@ pub(super) struct Store {
     /// Whoever needs both takes this lock before a shard's.
     pub(super) spent: Mutex<SpentIds>,
     pub(super) lines: Lines,
+    pub(super) scopes: Scopes,
 }
 
 pub(super) fn random() -> u64 {
@@ -74,6 +76,7 @@ impl Store {
             blocks: OnceLock::new(),
             spent: Mutex::default(),
             lines: Lines::default(),
+            scopes: Scopes::default(),
         }
     }
 

@@ -28,11 +28,14 @@ struct NoRoom<'a> {
 
 #[inline(never)]
 pub(super) fn apply(binding: &Binding, step: &Step) -> Decision {
-    let Some(id) = step.once else { return apply_one(binding, step) };
+    let is_own = step.is_for(binding.scope);
+    let Some(id) = step.once else {
+        return if is_own { apply_one(binding, step) } else { apply_with_other_receipt(binding, *step) };
+    };
     let (store, lifespan) = (&binding.store, step.lifespan(&binding.policy));
     let (mut spent, now) = (store.spent.lock(), store.clock.now());
     // Another store's receipt can do nothing here, and must not seem to have.
-    if spent.is_spent(id, lifespan, now) || !step.is_for(binding.scope) {
+    if spent.is_spent(id, lifespan, now) || !is_own {
         return Decision::refused(binding.policy.limits().iter().map(Standing::unused), Verdict::Spent);
     }
     let decision = apply_one(binding, step);
@@ -40,6 +43,11 @@ pub(super) fn apply(binding: &Binding, step: &Step) -> Decision {
         spent.insert(id, lifespan, now);
     }
     decision
+}
+
+#[cold]
+fn apply_with_other_receipt(binding: &Binding, step: Step) -> Decision {
+    apply_one(binding, &binding.honour(step).unwrap_or(step.void()))
 }
 
 #[inline(never)]

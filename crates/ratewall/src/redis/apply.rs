@@ -14,7 +14,8 @@ use crate::{Decision, Decisions, Error, ErrorKind, Reply};
 const MAX_STEPS: usize = 4096;
 
 pub(super) fn apply_one(binding: &Arc<Binding>, step: Step) -> Reply<Decision> {
-    apply(vec![(binding.clone(), step.within(binding.scope))]).map(|mut decisions| decisions.0.swap_remove(0))
+    let step = binding.honour(step).unwrap_or(step.void());
+    apply(vec![(binding.clone(), step)]).map(|mut decisions| decisions.0.swap_remove(0))
 }
 
 pub(super) fn apply(steps: Steps) -> Reply<Decisions> {

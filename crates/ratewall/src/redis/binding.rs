@@ -10,6 +10,7 @@ use super::names;
 use super::transport::Router;
 use crate::clock::{Clock, Micros};
 use crate::key::StoredKey;
+use crate::scopes::Scopes;
 use crate::step::Step;
 use crate::wait::Lines;
 use crate::{Error, ErrorKind, Policy, Reply};
@@ -57,6 +58,8 @@ pub(super) struct Binding {
     pub(super) prefix: String,
     pub(super) policy: Policy,
     pub(super) scope: u64,
+    /// Shared with the plans that are made from it.
+    scopes: Arc<Scopes>,
     pub(super) turn_tag: u64,
     /// Tells bindings apart within this process.
     pub(super) id: u64,
@@ -64,9 +67,23 @@ pub(super) struct Binding {
 
 impl Binding {
     pub(super) fn new(store: Arc<Shared>, prefix: String, policy: Policy) -> Self {
+        Self::among(Arc::default(), store, prefix, policy)
+    }
+
+    pub(super) fn with_policy(&self, policy: Policy) -> Self {
+        Self::among(self.scopes.clone(), self.store.clone(), self.prefix.clone(), policy)
+    }
+
+    fn among(scopes: Arc<Scopes>, store: Arc<Shared>, prefix: String, policy: Policy) -> Self {
         let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((&prefix, &policy));
         let (scope, turn_tag) = (names::scope(&prefix, &policy), names::turn_tag(&policy));
-        Self { store, prefix, policy, scope, turn_tag, id }
+        scopes.add(scope, &policy);
+        Self { store, prefix, policy, scope, scopes, turn_tag, id }
+    }
+
+    /// The step as it applies here, unless it has another limiter's receipt.
+    pub(super) fn honour(&self, step: Step) -> Option<Step> {
+        self.scopes.honour(step, self.scope, &self.policy)
     }
 
     pub(super) fn key_name(&self, step: &Step) -> String {

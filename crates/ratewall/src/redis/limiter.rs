@@ -44,7 +44,7 @@ impl RedisLimiter {
     /// See [`Limiter::with_policy`].
     #[must_use]
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self::of(Binding::new(self.0.store.clone(), self.0.prefix.clone(), policy))
+        Self::of(self.0.with_policy(policy))
     }
 
     /// The policy that it enforces.
@@ -89,9 +89,9 @@ impl RedisLimiter {
         self.0.store.router.runtime()
     }
 
-    /// Whether the step's receipt, if it has one, is this limiter's.
+    /// Whether the step has no receipt, or one that this limiter honours.
     pub(crate) fn gave(&self, step: &Step) -> bool {
-        step.is_for(self.0.scope)
+        self.0.honour(*step).is_some()
     }
 
     /// A limiter with the same policy and kind of clock that counts in this process alone.

@@ -109,9 +109,23 @@ pub async fn a_receipt_that_is_renewed_too_late_still_settles_its_cost(store: &i
     assert_eq!(scene.used().await, [200, 0]);
 }
 
-pub async fn settling_under_other_windows_changes_nothing_and_gives_true_figures(store: &impl Store) {
-    let scene = Scene::of(store, "10/min").await;
-    let other = scene.limiter.with_policy("10/min, 100/hour".parse().unwrap());
-    let next = other.settle(scene.receipt(10).await, Some(0)).await.unwrap();
-    assert_eq!((next.is_allowed(), next.remaining()), (false, 0));
+pub async fn a_slot_is_renewed_and_freed_under_any_plan_with_its_lease(store: &impl Store) {
+    let scene = Scene::of(store, "1 concurrent lease 30s, 10/min").await;
+    let plan = |text: &str| scene.limiter.with_policy(text.parse().unwrap());
+    let (same_lease, other_lease) =
+        (plan("100/hour, 2 concurrent lease 30s"), plan("1 concurrent lease 40s"));
+    let mut receipt = scene.receipt(1).await;
+    assert!(other_lease.check(Scene::USER).await.unwrap().is_allowed());
+    for stranger in [&other_lease, &plan("10/min")] {
+        receipt = stranger.renew(receipt).await.unwrap().unwrap_err();
+    }
+    let _ = other_lease.settle(receipt, None).await.unwrap();
+    assert!(!other_lease.peek(Scene::USER).await.unwrap().is_allowed(), "that slot is another request's");
+
+    let receipt = scene.at(seconds(30)).receipt(1).await;
+    scene.at(seconds(50));
+    let receipt = same_lease.renew(receipt).await.unwrap().unwrap();
+    assert_eq!(scene.at(seconds(70)).used().await, [1, 1]);
+    let _ = same_lease.settle(receipt, None).await.unwrap();
+    assert_eq!(scene.used().await, [0, 1]);
 }

@@ -41,6 +41,7 @@ macro_rules! scenario_suite {
             verbs::concurrent_checks_admit_exactly_the_limit
             verbs::one_user_cannot_drain_the_site
             verbs::one_key_named_twice_in_a_call_pays_both_costs
+            verbs::a_free_check_leaves_its_room_to_the_rest_of_its_call
             verbs::a_peek_spends_nothing
             verbs::a_refund_gives_back_part_or_all_of_a_charge
             verbs::a_refund_takes_back_its_own_charge_and_not_the_newest
@@ -56,6 +57,7 @@ macro_rules! scenario_suite {
             settling::settling_refunds_or_charges_the_difference
             settling::a_cost_above_the_estimate_is_charged_after_the_estimate_has_expired
             settling::a_step_with_an_id_is_applied_once_and_not_at_all_when_too_old
+            settling::a_customer_who_changes_plan_is_settled_under_the_new_one
             settling::resetting_one_limit_keeps_the_others
             settling::a_joint_check_over_two_plans_is_allowed_if_it_charged
             settling::a_denial_leaves_every_usage_unchanged_and_has_no_receipt
@@ -68,7 +70,7 @@ macro_rules! scenario_suite {
             in_flight::only_a_full_refund_frees_a_slot
             in_flight::a_slot_lapses_with_its_lease_and_its_receipt_then_frees_no_other
             in_flight::a_receipt_that_is_renewed_too_late_still_settles_its_cost
-            in_flight::settling_under_other_windows_changes_nothing_and_gives_true_figures
+            in_flight::a_slot_is_renewed_and_freed_under_any_plan_with_its_lease
             in_flight::renewing_keeps_a_slot_and_the_charge_beside_it
             in_flight::resetting_another_limit_strands_no_slot_and_a_forgotten_slot_frees_no_other
             in_flight::the_count_in_flight_never_passes_the_limit_and_returns_to_zero

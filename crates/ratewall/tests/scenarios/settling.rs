@@ -54,6 +54,21 @@ pub async fn a_step_with_an_id_is_applied_once_and_not_at_all_when_too_old(store
     assert_eq!(scene.used().await, [0]);
 }
 
+pub async fn a_customer_who_changes_plan_is_settled_under_the_new_one(store: &impl Store) {
+    for algorithm in Algorithm::ALL {
+        // The estimate was charged to the minute alone. Another request has used 5 of the minute and the hour.
+        for (cost, used) in [(Some(25), [5, 30]), (Some(70), [15, 75]), (None, [5, 65])] {
+            let scene = Scene::new(store, "100/min, 500/day", algorithm).await;
+            let paid = scene.limiter.with_policy(policy("1000/hour, 100/min", algorithm));
+            let receipt = scene.receipt(60).await;
+            assert!(paid.check_n(Scene::USER, 5).await.unwrap().is_allowed());
+            let next = paid.settle(receipt, cost).await.unwrap();
+            assert_eq!([0, 1].map(|position| next.standings()[position].used()), used);
+            assert_eq!(scene.used().await, [used[1], 60]);
+        }
+    }
+}
+
 pub async fn resetting_one_limit_keeps_the_others(store: &impl Store) {
     let scene = Scene::new(store, "5/min, 100/hour", StrictWindow).await;
     let reset = async |limit| scene.limiter.reset_limit(Scene::USER, &limit).await.unwrap();

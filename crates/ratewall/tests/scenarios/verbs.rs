@@ -57,6 +57,15 @@ pub async fn one_key_named_twice_in_a_call_pays_both_costs(store: &impl Store) {
     }
 }
 
+pub async fn a_free_check_leaves_its_room_to_the_rest_of_its_call(store: &impl Store) {
+    let scene = Scene::of(store, "10/min, 1 concurrent").await;
+    let check =
+        |costs: [u64; 2]| AnyLimiter::check_all(&costs.map(|cost| (&scene.limiter, &Scene::USER as _, cost)));
+    assert!(!check([10, 0]).await.unwrap().is_allowed(), "after 10, one more would not pass");
+    assert!(check([0, 10]).await.unwrap().is_allowed());
+    assert_eq!(scene.used().await, [10, 1]);
+}
+
 pub async fn a_peek_spends_nothing(store: &impl Store) {
     for algorithm in Algorithm::ALL {
         let scene = Scene::new(store, "3/min", algorithm).await;
