@@ -26,7 +26,7 @@ pub struct Args {
     pub time: Option<String>,
     /// The field that says how much each request costs, such as bytes, or 1 to count requests [default: cost, or 1 each]
     #[arg(long, value_name = "FIELD", help_heading = "Fields")]
-    pub cost: Option<String>,
+    pub cost: Option<Cost>,
     /// The field that has the method, for rules that match by it
     #[arg(long, value_name = "FIELD", help_heading = "Fields")]
     pub method: Option<String>,
@@ -61,6 +61,26 @@ pub struct Args {
     /// Also write a CSV with each request's decision; - prints it in place of the report
     #[arg(long, value_name = "FILE", help_heading = "Report")]
     pub decisions: Option<PathBuf>,
+}
+
+/// What each request costs.
+#[derive(Clone)]
+pub enum Cost {
+    /// 1, whatever fields the log has.
+    One,
+    Field(String),
+}
+
+impl From<String> for Cost {
+    fn from(text: String) -> Self {
+        if text == "1" { Self::One } else { Self::Field(text) }
+    }
+}
+
+impl Args {
+    pub fn cost_field(&self) -> Option<&str> {
+        if let Some(Cost::Field(name)) = &self.cost { Some(name) } else { None }
+    }
 }
 
 /// The value is the power of ten that makes it microseconds.

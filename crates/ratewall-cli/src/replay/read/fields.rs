@@ -172,16 +172,14 @@ impl Fields {
 /// The fields that flags name: each one's role and name.
 pub fn chosen(args: &Args) -> impl Iterator<Item = (Role, &str)> {
     let flags = [
-        (TIME, &args.time),
-        (KEY, &args.key),
-        (COST, &args.cost),
-        (METHOD, &args.method),
-        (TARGET, &args.path),
-        (HOST, &args.host),
+        (TIME, args.time.as_deref()),
+        (KEY, args.key.as_deref()),
+        (COST, args.cost_field()),
+        (METHOD, args.method.as_deref()),
+        (TARGET, args.path.as_deref()),
+        (HOST, args.host.as_deref()),
     ];
-    let named = flags.into_iter().filter_map(|(role, name)| Some((role, name.as_deref()?)));
-    // `--cost 1` has each request cost 1, whatever fields the log has.
-    named.filter(|&choice| choice != (COST, "1"))
+    flags.into_iter().filter_map(|(role, name)| Some((role, name?)))
 }
 
 fn listed(names: &str) -> Vec<String> {

@@ -132,8 +132,7 @@ impl Reader<'_> {
             format: &format,
             file,
             has_keys: summary.key_field.is_some() || self.args.key.is_some(),
-            has_costs: summary.cost_field.is_some()
-                || fields::chosen(self.args).any(|(role, _)| role == COST),
+            has_costs: summary.cost_field.is_some() || self.args.cost_field().is_some(),
         };
         let mut names: Arc<[String]> = format.names.as_slice().into();
         let mut with_names = |chunk: Chunk| {

@@ -20,6 +20,10 @@ const DATES: [&str; 7] =
 /// The day first, and the month first.
 const DATES_EITHER_WAY: [[&str; 2]; 2] = [["%d/%m/%Y", "%m/%d/%Y"], ["%d-%m-%Y", "%m-%d-%Y"]];
 const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+/// What may come between a date and its time of day.
+const SEPARATORS: [&str; 4] = [" ", "T", ":", ","];
+const OFFSETS: [&str; 2] = ["%z", "%:z"];
+const UTC_NAMES: [&str; 4] = ["", "Z", "UTC", "GMT"];
 /// The year 5138 in seconds, and 1973 in milliseconds.
 const TOO_LARGE_FOR_SECONDS: u64 = 100_000_000_000;
 
@@ -165,9 +169,9 @@ fn parse_date(text: &[u8]) -> Result<Timestamp, Problem> {
 
 /// The format of what follows the date in `text`.
 fn format_after(date_format: &str, text: &[u8]) -> String {
-    let zones = ["", " %z", "%z", " %:z", "%:z", "Z", " UTC", " GMT"];
+    let (gaps, zones) = (["", " "], UTC_NAMES.into_iter().chain(OFFSETS));
     let mut formats =
-        iproduct!([" ", "T", ":", ", "], CLOCKS, zones).map(|parts| <[_; 3]>::from(parts).concat());
+        iproduct!(SEPARATORS, gaps, CLOCKS, gaps, zones).map(|parts| <[_; 5]>::from(parts).concat());
     formats.find(|rest| by_format(&format!("{date_format}{rest}"), text).is_some()).unwrap_or_default()
 }
 
@@ -187,22 +191,22 @@ fn by_date_format(format: &str, text: &[u8]) -> Option<Timestamp> {
     let date: Date = parts.to_date().ok()?;
     let (time, zone) = match &text[length..] {
         [] => (Time::MIN, &[][..]),
-        [b' ' | b'T' | b':' | b',', rest @ ..] => CLOCKS.into_iter().find_map(|clock| {
+        rest => {
+            let rest =
+                SEPARATORS.into_iter().find_map(|separator| rest.strip_prefix(separator.as_bytes()))?;
             let rest = rest.trim_ascii_start();
-            let (parts, length) = BrokenDownTime::parse_prefix(clock, rest).ok()?;
-            Some((parts.to_time().ok()?, rest[length..].trim_ascii()))
-        })?,
-        _ => return None,
+            CLOCKS.into_iter().find_map(|clock| {
+                let (parts, length) = BrokenDownTime::parse_prefix(clock, rest).ok()?;
+                Some((parts.to_time().ok()?, rest[length..].trim_ascii()))
+            })?
+        }
     };
-    let offset = match zone {
-        b"" | b"Z" | b"UTC" | b"GMT" => None,
-        _ => Some(
-            ["%z", "%:z"]
-                .into_iter()
-                .find_map(|format| BrokenDownTime::parse(format, zone).ok()?.offset())?,
-        ),
+    let offset = if UTC_NAMES.iter().any(|name| name.as_bytes() == zone) {
+        Offset::UTC
+    } else {
+        OFFSETS.into_iter().find_map(|format| BrokenDownTime::parse(format, zone).ok()?.offset())?
     };
-    in_zone(date.to_datetime(time), offset)
+    in_zone(date.to_datetime(time), Some(offset))
 }
 
 fn in_zone(time: DateTime, offset: Option<Offset>) -> Option<Timestamp> {

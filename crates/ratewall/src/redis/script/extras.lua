@@ -65,7 +65,6 @@ function extras()
 
   -- Returns `value` without a state, and 1 if that state was in use.
   function extra.clear(key, value, tag, now)
-    local BLOCK_TAG = (2 ^ 36 + 16) * 256 + 3
     local kept, was_used, ends, place = '', 0, 0, 7
     while place <= #value do
       local own_tag, length, from = unpack_from('<I6I3', value, place)

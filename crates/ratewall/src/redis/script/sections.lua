@@ -1,4 +1,7 @@
 
+-- As in names.rs.
+local BLOCK_TAG = (2 ^ 36 + 16) * 256 + 3
+
 -- Where the state with this tag starts in a value, and its length.
 local function find_section(value, tag)
   local place = 7

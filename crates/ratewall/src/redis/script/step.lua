@@ -113,7 +113,6 @@ local function update(key, stored, first, stop, clock, now, times)
     place = after
     if place >= stop then
       if has_others or stored and to ~= #stored then
-        local BLOCK_TAG = (2 ^ 36 + 16) * 256 + 3
         local block = most < 1 / 0 and find_section(value, BLOCK_TAG)
         if block and unpack_from('<I7', value, block + 19) > now then admitted, lacks_room = 0, false end
         if admitted == times and (out or is_cleared) then

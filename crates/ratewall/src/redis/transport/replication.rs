@@ -34,12 +34,8 @@ pub(super) fn count_connected() -> Cmd {
 }
 
 /// Whether a round may be answered, given the `outcome` of its [`count_connected`].
-pub(super) async fn confirm_none_promoted(
-    node: &Node,
-    connection: &Connection,
-    outcome: Option<Outcome>,
-) -> Result<(), Error> {
-    let info = Info::new(outcome.and_then(Result::ok).unwrap_or(Value::Nil));
+async fn confirm_none_promoted(node: &Node, connection: &Connection, outcome: Outcome) -> Result<(), Error> {
+    let info = Info::new(outcome.unwrap_or(Value::Nil));
     let Some(connected) = info.replica_count() else { return Ok(()) };
     if !node.has_more_replicas_than(connected) {
         // A replica that has long been silent will be dropped one day, and that is no sign of a failover.
@@ -72,8 +68,23 @@ impl Replicas {
         *self.in_step.borrow()
     }
 
-    /// Whether a round may be answered, given the `outcome` of its `WAIT` for `wanted` replicas.
+    /// Whether a round may be answered, given the `outcomes` that follow its script calls:
+    /// that of its [`wait`] unless it `wanted` no replica, and then that of any [`count_connected`].
     pub(super) async fn confirm(
+        &self,
+        node: &Node,
+        connection: &Connection,
+        wanted: usize,
+        mut outcomes: impl Iterator<Item = Outcome>,
+    ) -> Result<(), Error> {
+        if wanted > 0 {
+            self.confirm_acknowledged(node, connection, wanted, outcomes.next()).await?;
+        }
+        let Some(counted) = outcomes.next() else { return Ok(()) };
+        confirm_none_promoted(node, connection, counted).await
+    }
+
+    async fn confirm_acknowledged(
         &self,
         node: &Node,
         connection: &Connection,

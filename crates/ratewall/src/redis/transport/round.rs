@@ -110,15 +110,10 @@ async fn exchange(node: &Node, link: &Link, batches: Vec<Batch>, is_retry: bool)
             Err(reply) => redirect_or_fail(node, link, batch, reply),
         }
     }
-    let mut kept = match &link.replicas {
-        Some(replicas) if replicas_wanted > 0 => {
-            replicas.confirm(node, connection, replicas_wanted, outcomes.next()).await
-        }
-        _ => Ok(()),
+    let kept = match &link.replicas {
+        Some(replicas) => replicas.confirm(node, connection, replicas_wanted, outcomes).await,
+        None => Ok(()),
     };
-    if has_laggard && kept.is_ok() {
-        kept = replication::confirm_none_promoted(node, connection, outcomes.next()).await;
-    }
     for (batch, answers) in ran {
         match (&kept, answers) {
             (Ok(()), Some(answers)) => {

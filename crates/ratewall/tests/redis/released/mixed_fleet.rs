@@ -126,13 +126,19 @@ async fn the_released_script_carries_calendars_slots_and_blocks_along() {
         assert!(current.check("alice").await.unwrap().is_allowed());
     }
     let receipt = current.check_n("alice", 5).await.unwrap().into_receipt().unwrap();
-    assert!(current.reset_limit("alice", &Limit::per_hour(1000)).await.unwrap());
     drop(current.block("alice", Duration::from_secs(60)).await.unwrap());
     let hourly = Limit::per_hour(1000).into();
-    assert!(Released::new(&redis, &hourly, &clock).check(7));
+    let mut released = Released::new(&redis, &hourly, &clock);
+    let usage = async || {
+        let usage = current.usage("alice").await.unwrap();
+        (usage.limits().iter().map(|limit| limit.used()).collect::<Vec<_>>(), usage.blocked_for())
+    };
+    assert!(released.check(7));
+    assert_eq!(usage().await, (vec![312, 305, 301], Duration::from_secs(60)));
+
+    assert!(current.reset_limit("alice", &Limit::per_hour(1000)).await.unwrap());
+    assert!(released.check(7));
     // It empties the list of limits that were reset, so an earlier receipt only frees its slot.
     assert_eq!(current.refund(receipt, 5).await.unwrap(), 1);
-    let usage = current.usage("alice").await.unwrap();
-    let used: Vec<_> = usage.limits().iter().map(|limit| limit.used()).collect();
-    assert_eq!((used, usage.blocked_for()), (vec![7, 305, 300], Duration::from_secs(60)));
+    assert_eq!(usage().await, (vec![7, 305, 300], Duration::from_secs(60)));
 }
