@@ -98,6 +98,20 @@ fn begin_failover(sentinel: &Redis) {
     eventually("the failover begins", || sentinel.try_run::<()>("SENTINEL FAILOVER main").is_ok());
 }
 
+/// Keeps a Sentinel from calling off a failover because a server that the test holds, or the Sentinel itself, is slow.
+fn make_patient(sentinel: &Redis) {
+    sentinel.run::<()>("SENTINEL SET main down-after-milliseconds 60000 failover-timeout 60000");
+    // Before Redis 7 there is no such setting.
+    let _ = sentinel.try_run::<()>("SENTINEL DEBUG TILT-TRIGGER 60000");
+}
+
+fn await_order_to_promote(sentinel: &Redis) {
+    eventually("the Sentinel has ordered the promotion", || {
+        let state = sentinel.run::<Vec<String>>("SENTINEL MASTER main");
+        !state.iter().any(|word| ["wait_start", "select_slave", "send_slaveof_noone"].contains(&&**word))
+    });
+}
+
 #[test]
 #[ignore = "needs redis-server"]
 fn a_planned_sentinel_failover_loses_nothing_though_the_url_does_not_name_its_leader() {
@@ -115,13 +129,11 @@ fn a_planned_sentinel_failover_loses_nothing_though_its_leader_stalls_after_the_
     let servers = RedisSentinel::with(1, 3);
     let (leader, replica) = (&servers.sentinels[2], &servers.replicas[0]);
     let load = Load::start(&servers.url(), TIMEOUT / 2);
+    make_patient(leader);
     begin_failover(leader);
     // Holding the replica keeps the leader from seeing the promotion, and so from telling the others.
     replica.process.signal("STOP");
-    eventually("the leader has ordered the promotion", || {
-        let state = leader.run::<Vec<String>>("SENTINEL MASTER main");
-        !state.iter().any(|word| ["wait_start", "select_slave", "send_slaveof_noone"].contains(&&**word))
-    });
+    await_order_to_promote(leader);
     leader.process.signal("STOP");
     replica.process.signal("CONT");
     std::thread::sleep(Duration::from_millis(1300));
@@ -139,13 +151,11 @@ fn a_planned_failover_to_a_replica_that_is_not_waited_for_loses_nothing_after_th
     let limiter = store.limiter("api", format!("{LIMIT}/hour").parse().unwrap());
     let is_admitted = |key| runtime.block_on(limiter.check(key)).is_ok_and(|decision| decision.is_allowed());
     assert!(runtime.block_on(recovered(async || limiter.check("bob").await)).is_allowed());
+    make_patient(sentinel);
     replica.process.signal("STOP");
     eventually("the replica is no longer waited for", || is_admitted("bob"));
     begin_failover(sentinel);
-    eventually("the Sentinel has ordered the promotion", || {
-        let state = sentinel.run::<Vec<String>>("SENTINEL MASTER main");
-        !state.iter().any(|word| ["wait_start", "select_slave", "send_slaveof_noone"].contains(&&**word))
-    });
+    await_order_to_promote(sentinel);
     replica.process.signal("CONT");
     eventually("the replica has left", || servers.primary.info("connected_slaves") == "0");
     let mut admitted = 0;
