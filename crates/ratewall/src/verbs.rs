@@ -156,10 +156,11 @@ macro_rules! verbs {
             /// assert_eq!(site.peek(()).remaining(), 99);
             /// ```
             pub fn check_all(checks: &[(&Self, &dyn $crate::Key, u64)]) -> $answer<$crate::Decisions> {
-                let steps = checks.iter().map(|&(limiter, key, cost)| {
-                    (limiter, limiter.step(key, $crate::verbs::Verb::Check(cost)))
-                });
-                Self::apply_all(&steps.collect::<smallvec::SmallVec<[_; 4]>>())
+                let mut steps = smallvec::SmallVec::<[_; 4]>::new();
+                for &(limiter, key, cost) in checks {
+                    steps.push((limiter, limiter.step(key, $crate::verbs::Verb::Check(cost))));
+                }
+                Self::apply_all(&steps)
             }
 
             /// Says whether a [`check`](Self::check) would pass. It charges nothing, adds no key and starts no block.

@@ -82,16 +82,17 @@ fn together<'a, const LIMITS: usize>(
     steps: impl ExactSizeIterator<Item = (&'a Binding, &'a Step)>,
 ) -> Vec<Decision> {
     let needs;
-    let mut places = Few::from_elem([0; LIMITS], steps.len());
-    let mut visits = Few::with_capacity(steps.len());
-    for ((binding, step), places) in steps.zip(&mut places) {
-        visits.push(Visit::new(binding, step, places));
+    // Each list is filled where it lies, since returning one copies all its room.
+    let (mut places, mut visits, mut by_key, mut shards) = (Few::new(), Few::new(), Few::new(), Few::new());
+    (0..steps.len()).for_each(|_| places.push([0; LIMITS]));
+    for (index, ((binding, step), places)) in steps.zip(&mut places).enumerate() {
+        let visit = Visit::new(binding, step, places);
+        by_key.push((visit.key_id(), index));
+        visits.push(visit);
     }
     let visits = &mut visits[..];
     // Locks are taken in the order of their addresses, so no two transactions can deadlock.
-    let mut by_key: Few<_> = visits.iter().map(Visit::key_id).zip(0..).collect();
     by_key.sort_unstable();
-    let mut shards = Few::new();
     for sharing in by_key.chunk_by(|(one, _), (next, _)| one.0 == next.0) {
         sharing.iter().for_each(|&(_, index)| visits[index].lock = shards.len());
         shards.push(visits[sharing[0].1].shard);
@@ -102,7 +103,13 @@ fn together<'a, const LIMITS: usize>(
         needs = step::needs(steps);
         visits.iter_mut().zip(&needs).for_each(|(visit, needs)| visit.needs = Some(needs));
     }
-    let lock = |_: &[_]| shards.iter().map(|shard| shard.lock()).collect::<Few<_>>();
+    let lock = |_: &[_]| {
+        let mut locks = Few::new();
+        for shard in &shards {
+            locks.push(shard.lock());
+        }
+        locks
+    };
     run(visits, has_repeats, lock, |visits, shards, went_ahead| {
         let mut decisions = Vec::with_capacity(visits.len());
         for visit in visits {
