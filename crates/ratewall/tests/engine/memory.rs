@@ -314,3 +314,19 @@ fn the_end_of_time_cannot_overflow() {
         assert!(!limiter.charge("a", u64::MAX).is_allowed());
     }
 }
+
+#[test]
+fn plans_honour_the_receipts_of_the_last_256_sets_of_windows() {
+    let limiter = Limiter::new("100/day".parse().unwrap());
+    let plan =
+        |count: u64, hours: u64| limiter.with_policy(format!("100/day, {count}/{hours}h").parse().unwrap());
+    let first = plan(10, 100);
+    let is_honoured = || limiter.refund(first.check("a").into_receipt().unwrap(), 1) == 1;
+    for count in 1..3 {
+        (101..356).for_each(|hours| drop(plan(count, hours)));
+        assert!(is_honoured());
+    }
+    drop(plan(1, 356));
+    assert!(!is_honoured());
+    assert_eq!(first.refund(first.check("a").into_receipt().unwrap(), 1), 1);
+}
