@@ -26,7 +26,10 @@ fn ten_thousand_idle_rules_take_under_100_megabytes() {
 
 #[test]
 fn rules_that_are_renamed_again_and_again_leave_nothing_behind() {
-    let server = with_rules(&rules("v0", 1000));
+    let mut command = std::process::Command::new(PROGRAM);
+    // Otherwise glibc keeps one reload's freed memory for each thread that happens to run one, until the next sweep.
+    command.arg("serve").env("MALLOC_ARENA_MAX", "1");
+    let server = Serve::spawn(&mut command, Some(&rules("v0", 1000)));
     let resident_after = |versions: std::ops::RangeInclusive<u32>| {
         for version in versions {
             let next = server.rules_file().with_extension("next");

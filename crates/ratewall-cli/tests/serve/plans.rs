@@ -73,7 +73,7 @@ fn sent_limits_do_not_make_the_server_grow() {
             let body = json!({"checks": checks.collect::<Vec<_>>()}).to_string();
             assert_eq!(client.request("POST", "/v1/peek", &[], &body).status, 200);
         }
-        server.process.resident_bytes()
+        server.process.anonymous_bytes()
     };
     let (before, after) = (resident_after(100..10_000), resident_after(10_000..40_000));
     assert!(after < before + (2 << 20), "from {before} to {after} bytes");
