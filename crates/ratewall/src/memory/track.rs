@@ -11,6 +11,9 @@ use crate::policy::TrackId;
 
 /// Hashes the words of a store's keys. It is seeded because keys come from
 /// strangers, who must not be able to aim them at one bucket.
+///
+/// Under about one seed in sixty, runs of consecutive integers miss some shards, whose expired keys then
+/// stay a little longer. A hash that mixes more would add about 4% to every check.
 #[derive(Clone)]
 pub(super) struct KeyHasher(pub(super) SeedableRandomState);
 

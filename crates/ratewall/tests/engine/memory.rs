@@ -160,9 +160,11 @@ async fn allowing_on_a_full_store_still_enforces_the_other_checks() {
 fn passing_keys_do_not_pile_up() {
     for policy in policies(1) {
         let (limiter, clock) = on_manual_clock(&policy);
-        for key in 0..30_000 {
+        // Random keys reach every shard in turn, whatever the store's own seed.
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..30_000 {
             clock.advance(MINUTE / 1000);
-            assert!(limiter.check(key).is_allowed());
+            assert!(limiter.check(random.u64(..)).is_allowed());
             assert!(limiter.key_count() < 2500, "{policy}");
         }
     }
